@@ -1,0 +1,49 @@
+"""What every benchmark shares: the clock, the peers and the shape of a row."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Row:
+    """One line of the table. Times are seconds for the whole workload on every core."""
+
+    name: str
+    work: str
+    peer: str
+    seconds: float
+    peer_seconds: float | None
+    agreement: str = ""
+    peak_gib: float | None = None  # default: the peak of the process that made the row
+    kernel_flops: float | None = None  # useful operations of the inner kernel, to set against the CPU's rate
+    single_precision: bool = False
+
+
+def median_time(function, repeats=3, warm=True):
+    """The median seconds of `function()`, and its last answer."""
+    if warm:
+        function()
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        answer = function()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), answer
+
+
+def run_r(code, folder=None, variable="NIMISS_RSCRIPT"):
+    """Run R code in `folder`, with the Rscript that the environment variable names, and return what it prints."""
+    with tempfile.TemporaryDirectory() as scratch:
+        script = Path(scratch) / "peer.R"
+        script.write_text(code)
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        command = [os.environ.get(variable, "Rscript"), str(script)]
+        done = subprocess.run(command, cwd=folder or scratch, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout

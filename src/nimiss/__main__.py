@@ -1,0 +1,3 @@
+from nimiss.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Each command's signature. Importing one is light, so that --help is quick."""

@@ -1,0 +1,1 @@
+"""Connectome-based prediction with missing scans and phenotypes."""

@@ -1,0 +1,24 @@
+"""Everyone's connectomes."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Connectomes:
+    """Never written to: `edges` may be the user's own array."""
+
+    edges: np.ndarray  # subjects × tasks × edges, float32; the upper triangle row by row; NaN where missing
+    present: np.ndarray  # subjects × tasks; a scan that is not present is all NaN in `edges`
+    subjects: tuple[str, ...] | None  # None where the input has no labels
+    tasks: tuple[str, ...]
+    nodes: tuple[str, ...] | None = None
+    motion: np.ndarray | None = None  # subjects × tasks; mean framewise displacement, NaN if unknown
+
+
+def node_count(edges: int) -> int | None:
+    """The number of nodes that have this many edges, if there is one."""
+    nodes = (1 + isqrt(1 + 8 * edges)) // 2
+    return nodes if nodes * (nodes - 1) // 2 == edges else None

@@ -1,0 +1,1 @@
+"""Every expression that a user types: formulas, filters and contrasts."""

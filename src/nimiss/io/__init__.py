@@ -1,0 +1,1 @@
+"""Reading the files that labs have, and writing result folders."""

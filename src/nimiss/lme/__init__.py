@@ -1,0 +1,1 @@
+"""Exact linear mixed models at many outcomes."""

@@ -1,0 +1,1 @@
+"""How far a mixed model's conclusion depends on dropout being random."""

@@ -1,0 +1,1 @@
+"""Generated studies, missingness mechanisms and the papers' experiments."""

@@ -1,0 +1,1 @@
+"""One file a command: read the inputs, run the engines, gather the findings."""
