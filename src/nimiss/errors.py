@@ -19,9 +19,7 @@ def suggestion(name: str, candidates: Iterable[object]) -> str:
     """A sentence that offers the nearest candidate, or else lists them."""
     by_folded = {str(candidate).casefold(): str(candidate) for candidate in candidates}
     close = get_close_matches(name.casefold(), by_folded, n=1)
-    return (
-        f"Did you mean '{by_folded[close[0]]}'?" if close else f"Choose from: {listing(by_folded.values())}."
-    )
+    return f"Did you mean '{by_folded[close[0]]}'?" if close else f"Choose from: {listing(by_folded.values())}."
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:

@@ -124,9 +124,7 @@ def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(
-            '--scheduler needs Dask: run pip install ".[cluster]" in the nimiss folder.'
-        ) from None
+        raise InputError('--scheduler needs Dask: run pip install ".[cluster]" in the nimiss folder.') from None
     try:
         return Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

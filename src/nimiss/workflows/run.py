@@ -95,9 +95,7 @@ class Run:
         return Result(findings)
 
     def _key(self) -> str:
-        options = {
-            name: value for name, value in self._provenance["options"].items() if name not in _WHERE_IT_RUNS
-        }
+        options = {name: value for name, value in self._provenance["options"].items() if name not in _WHERE_IT_RUNS}
         return hashlib.sha256(json.dumps({**self._provenance, "options": options}).encode()).hexdigest()[:32]
 
 
@@ -108,8 +106,7 @@ def workflow(command: str, kind: type[Options]) -> Callable[[Callable[..., Findi
         parameters = inspect.signature(function).parameters.values()
         inputs = [parameter for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
         keywords = [
-            inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=item.default)
-            for item in fields(kind)
+            inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=item.default) for item in fields(kind)
         ]
         signature = inspect.Signature([*inputs, *keywords], return_annotation=Result)
 
