@@ -28,6 +28,18 @@ class ArrayStore:
 
 
 @dataclass(frozen=True)
+class _Bounded:
+    store: Store
+    low: float
+    high: float
+
+    def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+        values = self.store.read(rows, start, stop)
+        values[(values < self.low) | (values > self.high)] = np.nan
+        return values
+
+
+@dataclass(frozen=True)
 class Chunk:
     start: int
     stop: int
@@ -62,7 +74,7 @@ class Outcomes:
         """How many outcomes each row has."""
         if self.known_counts is not None:
             return self.known_counts
-        return np.sum([np.isfinite(chunk.load()).sum(axis=1) for chunk in self.chunks()], axis=0)
+        return self.space.size - np.sum([np.isnan(chunk.load()).sum(axis=1) for chunk in self.chunks()], axis=0)
 
     @property
     def any_observed(self) -> np.ndarray:
@@ -72,6 +84,10 @@ class Outcomes:
         """Some rows, by position or by a bool for each. No value is copied."""
         known = vars(self).get("counts", self.known_counts)
         return replace(self, stored_rows=self.stored_rows[rows], known_counts=None if known is None else known[rows])
+
+    def within(self, low: float, high: float) -> "Outcomes":
+        """With every value outside these bounds missing."""
+        return Outcomes(_Bounded(self.store, low, high), self.space, self.stored_rows)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Rows × outcomes from `start` to `stop`, in float64. The caller may write to it."""
