@@ -16,6 +16,7 @@ class Connectomes:
     tasks: tuple[str, ...]
     nodes: tuple[str, ...] | None = None
     motion: np.ndarray | None = None  # subjects × tasks; mean framewise displacement, NaN if unknown
+    owned: bool = False  # nobody else holds `edges`, so joining to a table may reorder it in place
 
 
 def node_count(edges: int) -> int | None:

@@ -1,0 +1,1 @@
+"""Connectomes as labs save them, one file a format. `read.py` chooses the reader."""
