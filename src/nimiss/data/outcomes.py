@@ -9,7 +9,7 @@ import numpy as np
 
 from nimiss.data.space import Labels, Space
 
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE = 1 << 20
 
 
 class Store(Protocol):
@@ -28,14 +28,13 @@ class ArrayStore:
 
 
 @dataclass(frozen=True)
-class _Bounded:
+class _Screened:
     store: Store
-    low: float
-    high: float
+    refused: Callable[[np.ndarray], np.ndarray]
 
     def read(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
         values = self.store.read(rows, start, stop)
-        values[(values < self.low) | (values > self.high)] = np.nan
+        values[self.refused(values)] = np.nan
         return values
 
 
@@ -85,15 +84,21 @@ class Outcomes:
         known = vars(self).get("counts", self.known_counts)
         return replace(self, stored_rows=self.stored_rows[rows], known_counts=None if known is None else known[rows])
 
-    def within(self, low: float, high: float) -> "Outcomes":
-        """With every value outside these bounds missing."""
-        return Outcomes(_Bounded(self.store, low, high), self.space, self.stored_rows)
+    def without(self, refused: Callable[[np.ndarray], np.ndarray]) -> tuple["Outcomes", int]:
+        """These outcomes with the values that `refused` marks as missing, and the number of such values."""
+        gaps, lost = np.zeros((2, self.rows), np.int64)
+        for chunk in self.chunks():
+            values = chunk.load()
+            gaps += np.isnan(values).sum(axis=1)
+            lost += refused(values).sum(axis=1)
+        store = _Screened(self.store, refused) if lost.any() else self.store
+        return Outcomes(store, self.space, self.stored_rows, self.space.size - gaps - lost), int(lost.sum())
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Rows × outcomes from `start` to `stop`, in float64. The caller may write to it."""
         return self.store.read(self.stored_rows, start, min(stop, self.space.size))
 
     def chunks(self, size: int | None = None) -> list[Chunk]:
-        """`size` outcomes each; by default, some tens of megabytes."""
-        size, total = size or max(1, _VALUES_AT_ONCE // max(self.rows, 1)), self.space.size
+        """`size` outcomes each; by default, some megabytes."""
+        size, total = size or max(128, _VALUES_AT_ONCE // max(self.rows, 1)), self.space.size
         return [Chunk(start, min(start + size, total), self) for start in range(0, total, size)]

@@ -90,7 +90,7 @@ class Grid(ImageSpace):
     noun = ("voxel", "voxels")
 
     affine: np.ndarray
-    format: str = "nifti"  # or "mgh"
+    format: str = "nifti"  # or "mgh" or "mgz"
     template: int = 2  # NIfTI's code for what the coordinates refer to: 1 scanner, 2 aligned, 3 Talairach, 4 MNI
 
     @property
