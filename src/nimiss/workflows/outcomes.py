@@ -105,7 +105,9 @@ def _from_array(
     if path and isinstance(values, np.memmap):
         store = NpyStore.of(values, path)
     else:
-        store = ArrayStore(values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else values)
+        store = ArrayStore(
+            np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else np.asarray(values)
+        )
     space: Space
     if options.mask is None:
         space = Labels(tuple(map(str, range(values.shape[1]))))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
@@ -24,7 +24,7 @@ MOST_VOXELS = 512**3
 MOST_VOLUMES = 1_000_000
 _LONGEST_AXIS = 2048  # of a real volume; FreeSurfer stores a surface's vertices along one axis
 _BYTES_AT_ONCE = 1 << 24
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, AssertionError),
     *(zlib.error, isal_zlib.error, ExpatError, ParseError),
     *(ImageFileError, HeaderDataError, ImageDataError, WrapStructError),
@@ -113,7 +113,7 @@ class Layout:
 
 
 @contextmanager
-def open_stream(path: Path) -> Iterator[IO[bytes]]:
+def open_stream(path: Path) -> Iterator[Any]:
     """ISA-L inflates about three times as fast as zlib."""
     if path.suffix.lower() in (".gz", ".mgz"):
         with igzip.open(path, "rb") as stream:

@@ -26,8 +26,8 @@ def open_object(image: Any) -> Image:
         return _wrapped(image.dataobj, space, len(axes[0]), lambda: names, interleaved=True)
     if not isinstance(image, nib.spatialimages.SpatialImage):
         raise InputError("is neither a path nor a nibabel image.")
-    if isinstance(image, nib.brikhead.AFNIImage) and _file_of(image.dataobj):
-        return brik_image(image.header, Path(image.dataobj.file_like))
+    if isinstance(image, nib.brikhead.AFNIImage) and (brick := _file_of(image.dataobj)):
+        return brik_image(image.header, brick)
     affine = image.header.get_best_affine() if image.affine is None else image.affine
     format = "mgz" if isinstance(image, nib.MGHImage) else "nifti"
     template = template_of(image.header) if isinstance(image, nib.Nifti1Pair) else 2

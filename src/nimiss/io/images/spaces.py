@@ -83,7 +83,7 @@ def with_surfaces(space: ImageSpace, sources: Sequence[Any]) -> ImageSpace:
         if len(needed) != len(surfaces):
             raise InputError(f"--surface needs {len(needed)} files, one for each of {listing(needed) or 'no surface'}.")
         said = [_cifti_name(structure) for structure in structures]
-        order = said if set(said) == set(needed) else list(needed)
+        order = list(map(str, said)) if set(said) == set(needed) else list(needed)
         for structure, count, name, claim in zip(order, counts, names, said, strict=True):
             if count != needed[structure] or claim not in (None, structure):
                 raise InputError(f"{name} is not the {needed[structure]:,} vertices of {structure}. Check --surface.")

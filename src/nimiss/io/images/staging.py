@@ -58,7 +58,7 @@ class StagedStore:
             piece = np.empty((tiles, scans, _TILE), self._dtype)
             with self._lock:
                 self._file.seek(slot * self._scan_bytes + first_tile * scans * _TILE * self._dtype.itemsize)
-                self._file.readinto(piece)  # type: ignore[attr-defined]
+                self._file.readinto(piece.data)
             stored[slot : slot + scans] = piece.swapaxes(0, 1)
         columns = slice(start - first_tile * _TILE, stop - first_tile * _TILE)
         return stored.reshape(len(stored), -1)[self._slots[rows], columns].astype(float, copy=False)
