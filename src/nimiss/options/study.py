@@ -1,5 +1,6 @@
 """Options that say what a longitudinal study is: its outcomes, its visits and its model."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,6 +44,10 @@ class StudyOptions(ConnectomeOptions):
         super().check()
         if self.bounds and (len(self.bounds) != 2 or self.bounds[0] >= self.bounds[1]):
             raise InputError("--bounds takes LOW,HIGH with LOW below HIGH, such as 0,6.")
+        if not re.fullmatch("all|none|[1-9][0-9]{0,3}", self.complete or ""):
+            raise InputError(f"--complete takes all, none or a number of visits, not '{self.complete}'.")
+        if self.visits or self.min_gap or self.complete not in ("all", "none"):
+            self.require("visit", "the column of waves, to which --visits, --complete and --min-gap refer")
 
 
 @dataclass(frozen=True, kw_only=True)

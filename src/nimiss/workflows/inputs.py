@@ -43,8 +43,9 @@ def read_table(
     named: Sequence[str],
     labels: Sequence[str] = (),
     paths: Sequence[str] = (),
+    loose: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Every row, with each column as floats or a Categorical.
+    """Every row, with each column as floats or a Categorical. `loose` are named, but may mix numbers and words.
 
     `attrs` has the table's length ("rows"), its name for messages ("name") and its rows' numbers there ("lines").
     """
@@ -56,18 +57,18 @@ def read_table(
     def is_text(column: str) -> bool:
         return column.casefold() in folded or is_id(column) or any(matching(glob, [column]) for glob in globs)
 
-    sheet = read_sheet(source, named, is_text)
+    sheet = read_sheet(source, [*named, *loose], is_text)
     run.record(source)
     columns = list(sheet.cells.columns)
     codes: dict[str, list[str]] = {}
     for patterns, values in _missing_codes(options):
-        for column in _matches(patterns, columns):
+        for column in find_columns(patterns, columns):
             codes.setdefault(column, []).extend(values)
     table = typed_table(
         sheet,
-        named=set(_matches(named, columns)),
-        labels={*_matches(labels, columns), *filter(is_id, columns)},
-        paths=_matches(paths, columns),
+        named=set(find_columns(named, columns)),
+        labels={*find_columns(labels, columns), *filter(is_id, columns)},
+        paths=find_columns(paths, columns),
         codes=codes,
     )
     shown = os.path.basename(source) if isinstance(source, str | os.PathLike) else "the table"
@@ -177,7 +178,8 @@ def _select(columns: list[str], patterns: Iterable[str], option_name: str) -> li
     return list(selected)
 
 
-def _matches(patterns: Iterable[str], columns: list[str]) -> list[str]:
+def find_columns(patterns: Iterable[str], columns: list[str]) -> list[str]:
+    """The columns that names and globs mean. One that means none is passed over."""
     present = set(columns)
     found = ([pattern] if pattern in present else matching(pattern, columns) for pattern in patterns)
     return list(dict.fromkeys(column for group in found for column in group))
