@@ -1,0 +1,66 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from nimiss.cli.app import app
+from nimiss.cli.execute import DEFAULT_OUTPUT, FLAT, Output
+from nimiss.errors import InputError
+from nimiss.io.folder import RECORD, OutputFolder, read_record
+from nimiss.options.base import Options, flag
+from nimiss.version import __version__
+
+# By the name of each result folder. {} is the demo's folder.
+_ANALYSES = {
+    "cpm": "cpm {}/connectomes.npz --table {}/participants.tsv --target iq --groups family --nodes {}/nodes.tsv",
+    "lme": "lme {}/visits.tsv --formula '~ age * group + sex + (1 + age | participant_id)' --outcomes 'lh_*,rh_*' "
+    "--visit wave --exclude 'mean_fd > 0.3' --test age:group",
+}
+
+
+def demo(*, options: Annotated[Options | None, FLAT] = None, output: Output = DEFAULT_OUTPUT) -> None:
+    """Generate a small study, save it as ordinary input files, and run cpm and lme on them."""
+    options = options or Options()
+    root = output.out or Path("nimiss-demo")
+    record = {"command": "demo", "seed": options.seed, "versions": {"nimiss": __version__}}
+    unfinished = [name for name in _ANALYSES if output.overwrite or not (root / name / RECORD).exists()]
+    inputs = OutputFolder(root, output.overwrite)
+    resuming = not output.overwrite and bool(unfinished) and _holds(root, record)
+    if not resuming:
+        inputs.check()
+    for name in unfinished:
+        OutputFolder(root / name, output.overwrite).check()
+
+    if not resuming:
+        _write_inputs(inputs, record, options.seed)
+    if not output.quiet:
+        print(f"The files of an invented study are in {root}.")
+    for name in unfinished:
+        arguments = _command(name, root, options, output)
+        if not output.quiet:
+            print(f"\n$ {shlex.join(['nimiss', *arguments])}", flush=True)
+        app(arguments, exit_on_error=False, print_error=False)
+
+
+def _holds(root: Path, record: dict) -> bool:
+    try:
+        return record.items() <= read_record(root).items()
+    except InputError:
+        return False
+
+
+def _write_inputs(folder: OutputFolder, record: dict, seed: int) -> None:
+    from nimiss.workflows.demo import write_demo_files
+
+    try:
+        folder.claim("demo")
+        folder.publish(lambda staged: write_demo_files(staged, seed), record)
+    finally:
+        folder.release(keep_chunks=False)
+
+
+def _command(name: str, root: Path, options: Options, output: Output) -> list[str]:
+    arguments = [word.replace("{}", root.as_posix()) for word in shlex.split(f"{_ANALYSES[name]} --out {{}}/{name}")]
+    for option, value in (vars(options) | vars(output)).items():
+        if value and option != "out":
+            arguments += [flag(option)] if value is True else [flag(option), str(value)]
+    return arguments
