@@ -28,7 +28,7 @@ def brain_mask():
 
 
 def save_scans(folder, scans, ending, seed=0):
-    """scans.tsv and mask.nii.gz for a study of three waves with dropout. One scan in five has lost its lowest slices."""
+    """scans.tsv and mask.nii.gz for a study of three waves with dropout. One scan in five lacks its lowest slices."""
     rng, mask = np.random.default_rng(seed), brain_mask()
     person, wave = np.divmod(np.arange(3 * scans), 3)
     kept = np.flatnonzero(wave < rng.choice([1, 2, 3], scans, p=[0.15, 0.2, 0.65])[person])[:scans]
