@@ -1,5 +1,6 @@
 """Everyone's connectomes."""
 
+import re
 from dataclasses import dataclass
 from math import isqrt
 
@@ -23,3 +24,9 @@ def node_count(edges: int) -> int | None:
     """The number of nodes that have this many edges, if there is one."""
     nodes = (1 + isqrt(1 + 8 * edges)) // 2
     return nodes if nodes * (nodes - 1) // 2 == edges else None
+
+
+def natural_order(label: str) -> tuple[list[str | tuple[int, str]], str]:
+    """A sort key for people and tasks that puts s2 before s10."""
+    parts = re.split("([0-9]+)", label)
+    return [(len(part.lstrip("0")), part.lstrip("0")) if at % 2 else part for at, part in enumerate(parts)], label

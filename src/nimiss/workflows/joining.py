@@ -1,6 +1,5 @@
 """Connectomes and a table, person for person."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nimiss.data.connectomes import Connectomes
-from nimiss.data.labels import label_key, match_labels
+from nimiss.data.connectomes import Connectomes, natural_order
+from nimiss.data.labels import label_key, label_text, match_labels
 from nimiss.errors import InputError, counted, listing
+from nimiss.options.connectomes import ConnectomeOptions
+from nimiss.workflows.motion import blanked, screen_scans
 from nimiss.workflows.run import Run
 
 
@@ -21,34 +22,47 @@ def join_people(
 
     Use only what this returns: connectomes that were read from files are reordered in place, to save a copy.
     """
+    located, table, people = locate_people(connectomes, table, id_column, run)
+    edges = _rows(located.edges, people, located.owned)
+    joined = replace(
+        located,
+        edges=edges,
+        present=located.present[people],
+        subjects=tuple((located.subjects or ())[person] for person in people),
+        motion=None if located.motion is None else located.motion[people],
+        owned=located.owned or not np.may_share_memory(edges, located.edges),
+    )
+    return blanked(joined, connectomes.present[people]), table
+
+
+def locate_people(
+    connectomes: Connectomes, table: pd.DataFrame, id_column: str | None, run: Run
+) -> tuple[Connectomes, pd.DataFrame, np.ndarray]:
+    """As `join_people`, but no edge is moved or changed: the array gives each row's person in the connectomes.
+
+    A scan that --max-fd excludes may keep its values, so only `present` tells.
+    """
     if id_column is not None:
         table = _with_distinct_ids(table, id_column, run)
-        labels = [str(label) for label in table[id_column]]
+    labels = [label_text(label) for label in table[id_column]] if id_column is not None else []
     if connectomes.subjects is not None and id_column is not None:
         people = _by_label(labels, connectomes.subjects, id_column, run)
     else:
         people = _by_position(connectomes, table, run)
-        if id_column is None:
-            labels = [connectomes.subjects[at] if connectomes.subjects else str(at + 1) for at in people]
-    rows = sorted(np.flatnonzero(people >= 0), key=lambda row: natural_order(label_key(labels[row])))
-    people = people[rows]
-    joined = replace(
-        connectomes,
-        edges=_rows(connectomes.edges, people, connectomes.owned),
-        present=connectomes.present[people],
-        subjects=tuple(labels[row] for row in rows),
-        motion=None if connectomes.motion is None else connectomes.motion[people],
-    )
-    return joined, table.iloc[rows]
+    numbers = (f"{'row ' if labels else ''}{at + 1}" for at in range(len(connectomes.edges)))
+    subjects = list(connectomes.subjects or numbers)
+    for label, person in zip(labels, people, strict=False):
+        if person >= 0:
+            subjects[person] = label
+    located = replace(connectomes, subjects=tuple(subjects))
+    if connectomes.subjects is None and connectomes.motion is None and isinstance(run.options, ConnectomeOptions):
+        screened = screen_scans(located if labels else connectomes, run.options, run)
+        located = replace(screened, subjects=located.subjects)
+    rows = sorted(np.flatnonzero(people >= 0), key=lambda row: natural_order(label_key(subjects[people[row]])))
+    return located, table.iloc[rows], people[rows]
 
 
-def natural_order(label: str) -> tuple[list[str | tuple[int, str]], str]:
-    """A sort key that puts s2 before s10."""
-    parts = re.split("([0-9]+)", label)
-    return [(len(p.lstrip("0")), p.lstrip("0")) if at % 2 else p for at, p in enumerate(parts)], label
-
-
-def repeated(labels: Sequence[str]) -> list[str]:
+def _repeated(labels: Sequence[str]) -> list[str]:
     counts = Counter(map(label_key, labels))
     return list(dict.fromkeys(label for label in labels if counts[label_key(label)] > 1))
 
@@ -59,7 +73,7 @@ def _with_distinct_ids(table: pd.DataFrame, id_column: str, run: Run) -> pd.Data
         raise InputError(f"The column '{id_column}' holds no IDs. Name the column that does with --id.")
     if blank.any():
         run.say(f"Left out {counted(int(blank.sum()), 'row')} of the table with no ID.")
-    if twice := repeated([str(label) for label in table[id_column][~blank]]):
+    if twice := _repeated([str(label) for label in table[id_column][~blank]]):
         raise InputError(
             f"The table has more than one row for {listing(twice, 5)} in '{id_column}'. "
             "Give one row a person, or choose among the rows with --where."
@@ -85,8 +99,7 @@ def _by_label(labels: list[str], subjects: tuple[str, ...], id_column: str, run:
 def _by_position(connectomes: Connectomes, table: pd.DataFrame, run: Run) -> np.ndarray:
     subjects = connectomes.subjects or ()
     for name in table if subjects else ():
-        cells = [f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell) for cell in table[name]]
-        if len(set(match_labels(cells, subjects)) - {-1}) > 0.9 * min(len(cells), len(subjects)):
+        if len(set(match_labels(table[name], subjects)) - {-1}) > 0.9 * min(len(table), len(subjects)):
             raise InputError(f"The table has no usual ID column, but '{name}' matches the connectomes. Add --id {name}")
     rows = table.attrs.get("rows", len(table))
     if rows != len(connectomes.edges):

@@ -11,6 +11,7 @@ MOST_TASKS = 1_000
 MOST_NODES = 5_000
 MOST_EDGES = MOST_NODES * (MOST_NODES - 1) // 2
 MOST_VALUES = 250_000_000_000
+MOST_TEXT_BYTES = 2 * 2**30
 
 
 def check_values(shape: tuple[int, ...], name: str) -> None:

@@ -83,3 +83,14 @@ def _is_diagonal(vectors: np.ndarray, cells: np.ndarray) -> bool:
         return len(np.unique(values[~np.isnan(values) & (values != 0)]))
 
     return distinct(cells) <= 1 and distinct(cells[1:-1] + 1) > 1
+
+
+def fisher_z(correlations: np.ndarray, name: str) -> None:
+    """In place. An r of ±1 becomes infinite, and so missing."""
+    if (largest := np.fmax.reduce(np.abs(correlations), axis=None)) > 1.0001:
+        raise InputError(
+            f"{name} holds a value of size {largest:.4g}, so these are not raw correlations. "
+            "Leave out --fisher-z, and keep 'pearsoncorrelation' out of the names of files that hold z."
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        np.arctanh(np.clip(correlations, -1, 1, out=correlations), out=correlations)
