@@ -1,20 +1,36 @@
 """How kernels are compiled.
 
-numba's cache notices a change only in the kernel's own file, so a kernel calls no kernel of another file.
+numba's cache notices a change only in a kernel's own file. A kernel that calls routines of other files is
+therefore defined in a closure over `stamp(...)` of those files, which numba makes part of its key.
 """
 
+import hashlib
+import inspect
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Sums may be vectorised and fused; NaN and infinity stay honest.
+_SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+
 
 def kernel(function: Function) -> Function:
-    """Compile a function to run without the GIL. Sums may be vectorised; NaN and infinity stay honest."""
-    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+    """Compile a function that Python calls, to run without the GIL, and keep the machine code on disk."""
     try:
-        return numba.njit(cache=True, **settings)(function)
+        return numba.njit(cache=True, **_SETTINGS)(function)
     except RuntimeError:  # a read-only install and a read-only home leave nowhere to cache
-        return numba.njit(**settings)(function)
+        return numba.njit(**_SETTINGS)(function)
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call. It cannot allocate, and so pays for no reference counts."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_SETTINGS)(function)
+
+
+def stamp(*modules: ModuleType) -> int:
+    sources = "".join(inspect.getsource(module) for module in modules)
+    return int.from_bytes(hashlib.sha256(sources.encode()).digest()[:7])
