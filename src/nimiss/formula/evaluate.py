@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import signature
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ class Evaluator:
         return self._learnt[key](numbers)
 
 
-def _call(function: Callable, node: Call, values: list[Value]) -> Value:
+def _call(function: Callable, node: Call, values: list[Value]) -> Any:
     keywords = node.keywords or ("",) * len(values)
     positional = [value for keyword, value in zip(keywords, values, strict=True) if not keyword]
     named = {keyword.replace(".", "_"): value for keyword, value in zip(keywords, values, strict=True) if keyword}

@@ -22,7 +22,7 @@ _WEIGHT = re.compile(r"(?:^|\s?([-+])\s?|\s)([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:/([
 
 def glt_rows(code: str, margins: Margins) -> np.ndarray:
     """`&` before a variable starts a whole new row; among one variable's weights, it is crossed with the others."""
-    rows = []
+    rows: list[np.ndarray] = []
     for part in _NEW_ROW.split(" ".join(code.replace("−", "-").split())):
         choices = _settings(part, margins)
         if len(rows) + prod(map(len, choices.values())) > MAX_ROWS:

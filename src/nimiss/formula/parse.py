@@ -100,13 +100,12 @@ def _groupings(node: Node) -> list[tuple[str, tuple[str, ...]]]:
     match node:
         case Name(text):
             return [(text, (text,))]
-        case Call("(" | "factor" | "as.factor", (inner,)):
-            return _groupings(inner)
+        case Call("(" | "factor" | "as.factor", (bracketed,)):
+            return _groupings(bracketed)
         case Call(":" | "/" as operator, (left, right)):
             outer, inner = _groupings(left), _groupings(right)
             if len(inner) == 1 and operator == "/":
-                within = f"({outer[0][0]})" if ":" in outer[0][0] else outer[0][0]
-                return [(f"{inner[0][0]}:{within}", inner[0][1] + outer[0][1]), *outer]
+                return [(f"{inner[0][0]}:{outer[0][0]}", inner[0][1] + outer[0][1]), *outer]
             if len(inner) == len(outer) == 1:
                 return [(f"{outer[0][0]}:{inner[0][0]}", outer[0][1] + inner[0][1])]
     raise InputError(

@@ -8,7 +8,7 @@ _TOLERANCE = 1e-9
 
 
 def independent_columns(matrix: np.ndarray) -> list[int]:
-    triangle = np.linalg.qr(matrix, mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     basis = np.empty((len(triangle), 0))
     kept = []
     for position, vector in enumerate(triangle.T):

@@ -5,6 +5,7 @@ Conversions raise `Misuse`, to which the evaluator adds the expression at fault.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Basis:
     matrix: np.ndarray
 
 
-Value = np.ndarray | pd.Categorical | Truth | Basis | Constant | list
+Value: TypeAlias = np.ndarray | pd.Categorical | Truth | Basis | Constant | list
 
 _TRUE_OR_FALSE = {"true": 1.0, "false": 0.0}
 
