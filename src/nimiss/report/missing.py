@@ -33,8 +33,8 @@ def scan_blocks(present: np.ndarray, tasks: Sequence[str], before: np.ndarray | 
     """`present` is people × tasks, and `before` the same before scans were excluded for motion."""
     complete = int(present.all(axis=1).sum())
     text = (
-        f"Of {counted(len(present), 'person', 'people')}, {complete:,} ({complete / len(present):.0%}) have every scan. "
-        f"{int((~present).sum()):,} of {counted(present.size, 'scan')} ({(~present).mean():.0%}) are missing."
+        f"Of {counted(len(present), 'person', 'people')}, {complete:,} ({complete / len(present):.0%}) have every scan."
+        f" {int((~present).sum()):,} of {counted(present.size, 'scan')} ({(~present).mean():.0%}) are missing."
     )
     if len(tasks) == 1:
         return [text]

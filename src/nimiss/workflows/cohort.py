@@ -16,7 +16,7 @@ from nimiss.io.tables import freesurfer, is_table
 from nimiss.io.tables.header import is_glob
 from nimiss.options.study import StudyOptions
 from nimiss.workflows import inputs
-from nimiss.workflows.data_tables import Joined, join_tables
+from nimiss.workflows.data_tables import Joined, join_tables, usual_visit
 from nimiss.workflows.outcomes import load_outcomes
 from nimiss.workflows.run import Run
 from nimiss.workflows.schedule import completeness, min_gap, plan_visits, visit_times
@@ -43,9 +43,10 @@ def load_cohort(
     variables: Sequence[str],
     labels: Sequence[str] = (),
     formula: "Formula | None" = None,
+    needs_visit: bool = False,
 ) -> Cohort:
     """`variables` are the columns that explain the outcomes, and `labels` those that stay text."""
-    table, subject, options = _read(source, options, run, variables, labels, formula)
+    table, subject, options = _read(source, options, run, variables, labels, formula, needs_visit)
     outcomes = None
     if formula or options.outcomes or options.images or options.data:
         outcomes = load_outcomes(table, source, options, run, subject=subject, left=formula)
@@ -70,6 +71,7 @@ def _read(
     variables: Sequence[str],
     labels: Sequence[str],
     formula: "Formula | None",
+    needs_visit: bool,
 ) -> tuple[pd.DataFrame, str, StudyOptions]:
     """The table with the --data tables joined in, its column of people, and the options that are left to apply."""
     left, groups = (formula.outcome_columns, formula.groups) if formula else ((), ())
@@ -85,6 +87,10 @@ def _read(
     table[subject] = _one_label_a_person(table[subject])
     if options.visit:
         options = replace(options, visit=inputs.one_column(table, options.visit, "--visit"))
+    elif needs_visit:
+        options = replace(options, visit=usual_visit(table))
+        options.require("visit", f"the column of waves. The table has {listing(table.columns)}")
+        run.say(f"Took '{options.visit}' as the column of visits.")
     tables = [item for item in options.data if _is_plain_table(item)]
     options = replace(options, data=tuple(item for item in options.data if not any(item is one for one in tables)))
     takes_all = bool(tables) and not (left or options.outcomes or options.images or options.data)

@@ -96,8 +96,8 @@ def _key_pairs(
     if their_id is None:
         return []
     scans = data[their_id].astype("str").map(freesurfer.scan_name, na_action="ignore")
-    our_visit = visit if visit in table else _usual_visit(table)
-    their_visit = our_visit if our_visit in data else _usual_visit(data)
+    our_visit = visit if visit in table else usual_visit(table)
+    their_visit = our_visit if our_visit in data else usual_visit(data)
     pairs = []
     if our_visit and their_visit and their_id != "fsid":
         keys = [their_id, their_visit]
@@ -110,7 +110,7 @@ def _key_pairs(
     return pairs + [(_keys(table[name]), _keys(scans), [their_id]) for name in (columns if of_scans else [subject])]
 
 
-def _usual_visit(table: pd.DataFrame) -> str | None:
+def usual_visit(table: pd.DataFrame) -> str | None:
     columns = {column.casefold(): column for column in table.columns}
     return next((columns[name] for name in VISIT_COLUMNS if name in columns), None)
 

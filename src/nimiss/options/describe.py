@@ -1,0 +1,18 @@
+from dataclasses import dataclass
+
+from nimiss.options.base import Names, Source, Text
+from nimiss.options.study import StudyOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescribeOptions(StudyOptions):
+    subject: Text = None
+    """The column of people. Default: the usual ID column."""
+    visit: Text = None
+    """The column of waves. Default: one called visit, wave, session_id, eventname or the like."""
+    covariates: Names = ()
+    """Columns that may explain who is missing. With --table, the default is its columns, if they are few."""
+    table: Source = None
+    """For connectomes: a table with one row for each person."""
+    id: Text = None
+    """Another name for --subject, as in cpm."""
