@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nimiss.data.connectomes import natural_order, node_count
-from nimiss.data.labels import label_key
+from nimiss.data.labels import label_key, level_key
 from nimiss.errors import InputError
 from nimiss.io.connectomes.gaps import missing_edges
 from nimiss.io.connectomes.limits import allocate, check_size
@@ -113,10 +113,12 @@ def _like(stack: Stack, reference: Stack) -> Stack:
         one, other = (f"{nodes:,} nodes" if (nodes := node_count(size)) else f"{size:,} edges" for size in sizes)
         raise InputError(f"{stack.name} has {one}, but {reference.name} has {other}. Use one atlas for all.")
     if stack.nodes and reference.nodes and stack.nodes != reference.nodes:
-        one, other = next(pair for pair in zip(stack.nodes, reference.nodes, strict=False) if pair[0] != pair[1])
-        raise InputError(
-            f"{stack.name} has the node '{one}' where {reference.name} has '{other}'. Use one atlas, in one order."
-        )
+        for one, other in zip(stack.nodes, reference.nodes, strict=False):
+            if level_key(one) != level_key(other):
+                raise InputError(
+                    f"{stack.name} has the node '{one}' where {reference.name} has '{other}'. "
+                    "Use one atlas, with its nodes in one order."
+                )
     return stack
 
 

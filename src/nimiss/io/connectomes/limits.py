@@ -19,6 +19,17 @@ def check_values(shape: tuple[int, ...], name: str) -> None:
         raise InputError(f"{name} holds {prod(shape):,} values, and the limit is {MOST_VALUES:,}. Use fewer scans.")
 
 
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    """For an array whose axes are not known yet: only the longest can be edges, or matrices as rows."""
+    check_values(shape, name)
+    *others, longest = sorted((1, *shape))
+    if longest > MOST_NODES**2 or max(others, default=1) > MOST_PEOPLE:
+        raise InputError(
+            f"{name} is an array of {' × '.join(map(str, shape))}, and the limit is {MOST_PEOPLE:,} "
+            f"people and {MOST_NODES:,} nodes. Use a smaller atlas or fewer people."
+        )
+
+
 def check_size(people: int, tasks: int, edges: int, name: str) -> None:
     counts = ((people, MOST_PEOPLE, "people"), (tasks, MOST_TASKS, "tasks"), (edges, MOST_EDGES, "edges a scan"))
     for count, most, noun in counts:

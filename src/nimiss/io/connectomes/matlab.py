@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nimiss.errors import InputError
-from nimiss.io.connectomes.limits import allocate, check_values
+from nimiss.io.connectomes.limits import allocate, check_shape
 from nimiss.io.connectomes.stack import Stack
 from nimiss.io.connectomes.variables import choose_variable, label_variables, texts
 
@@ -30,7 +30,7 @@ class MatFile:
 
     def array(self, name: str) -> np.ndarray:
         """With every axis that MATLAB shows: pymatreader would drop those of length one."""
-        check_values(self.arrays[name], str(self.path))
+        check_shape(self.arrays[name], str(self.path))
         with self._reading():
             if not self._is_hdf5:
                 from scipy.io import loadmat

@@ -1,6 +1,8 @@
 """A table of each scan's mean framewise displacement."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,11 @@ from nimiss.errors import InputError, listing
 from nimiss.io.connectomes.columns import check_motion, read_columns, scan_columns
 
 
+@lru_cache(maxsize=4096)
 def task_key(label: object) -> str:
-    return visit_key(visit_key(label).removeprefix("task-").removeprefix("run-"))
+    """Equal for labels of one task or run: `task-Rest` is `rest`, and `run-01` is 1."""
+    typed = unicodedata.normalize("NFKC", visit_key(label)).rstrip(".")
+    return visit_key(typed.removeprefix("task-").removeprefix("run-"))
 
 
 _KEYS: dict[str, Callable[[object], str]] = {
@@ -34,6 +39,8 @@ def look_up_motion(source: Any, scans: dict[str, Sequence[str | None]], id_colum
     if "task" not in table and "session" not in wanted and len(set(wanted.get("task", ()))) > 1:
         table = table.rename(columns={"session": "task"})  # the tasks are visits
     table = table[table["subject"].notna()]
+    if table.empty:
+        raise InputError(f"{name} names no subject. Fill in that column.")
     given = pd.DataFrame({role: table[role].fillna("").map(key) for role, key in _KEYS.items() if role in table})
     shared = [role for role in given if role in wanted and (role != "task" or set(wanted[role]) != {"1"})]
     if (again := given.duplicated([role for role in given if role in shared or role == "run"])).any():

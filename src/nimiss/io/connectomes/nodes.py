@@ -13,8 +13,8 @@ from nimiss.errors import InputError, counted
 from nimiss.io.connectomes.columns import read_columns
 
 _COLUMNS = {
-    "name": ("name", "label", "node_name", "roi name", "region", "node", "roi", "parcel"),
-    "index": ("index", "number", "roi label", "node", "roi"),
+    "name": ("name", "label", "node_name", "roi_name", "region", "node", "roi", "parcel"),
+    "index": ("index", "number", "roi_label", "node", "roi"),
     "network": ("network", "network_label", "networks", "network_name", "community", "system"),
     **{axis: (axis, f"mni_{axis}", f"{axis}_mni", ras) for axis, ras in zip("xyz", "RAS", strict=True)},
 }

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from nimiss.errors import InputError
-from nimiss.io.connectomes.limits import allocate
+from nimiss.io.connectomes.limits import allocate, check_shape
 from nimiss.io.connectomes.stack import Stack
 from nimiss.io.connectomes.variables import choose_variable, label_variables, texts
 
@@ -61,6 +61,7 @@ def _float32(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> n
     """Converted as it is read, so that an array of doubles is never in memory."""
     with archive.open(member) as file:
         shape, fortran, dtype = _header(file)
+        check_shape(shape, str(path))
         values = allocate((prod(shape),), str(path))
         for start in range(0, len(values), _BLOCK_VALUES):
             block = values[start : start + _BLOCK_VALUES]

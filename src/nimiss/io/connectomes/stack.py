@@ -124,6 +124,8 @@ def _sample(matrices: np.ndarray) -> np.ndarray:
 
 
 def _scan(stack: Stack, person: int, task: int) -> str:
+    if stack.values.ndim == 2 and len(stack.values) == stack.values.shape[1]:
+        return stack.name
     subject = stack.subjects[person] if stack.subjects else person + 1
     return f"In {stack.name}, the matrix of subject {subject}, task {stack.tasks[task] if stack.tasks else task + 1},"
 
