@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from nimiss.errors import InputError
-from nimiss.options.base import Coerce, Names, Numbers, Options, Probability, choices, whole
+from nimiss.options.base import Coerce, Names, Numbers, Options, Probability, choices, split_list, whole
 
 MECHANISMS = ("covariate", "auxiliary", "mar", "mnar")
 MAX_STRENGTH = 50
@@ -25,6 +25,16 @@ def _within(low: float, high: float) -> Coerce:
     return Coerce(check)
 
 
+def _for_each_wave(value: Any) -> tuple[float, ...]:
+    """Unlike other lists, this one keeps a value that repeats."""
+    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
+    try:
+        return tuple(map(float, items))
+    except (TypeError, ValueError):
+        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
+
+
+ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
 Effect = Annotated[float, _within(-1e12, 1e12)]
 Spread = Annotated[float, _within(0, 1e12)]
 
@@ -42,17 +52,47 @@ class DropoutOptions(Options):
     """People recruited. A list gives a power curve."""
     omit_covariate: bool = False
     """Leave the group out of the fitted model."""
-    waves: Numbers = (0, 1, 2)
+    waves: ForEachWave = (0, 1, 2)
     """The time of each wave."""
-    attrition: Numbers = (0.1, 0.15)
+    attrition: ForEachWave = (0.1, 0.15)
     """The share who leave after each wave at strength 0. The last value holds for later waves."""
     group_share: Probability = 0.5
     """The share of people in group 1."""
-    beta1: Effect = 5.5
+    beta1: def _for_each_wave(value: Any) -> tuple[float, ...]:
+    """Unlike other lists, this one keeps a value that repeats."""
+    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
+    try:
+        return tuple(map(float, items))
+    except (TypeError, ValueError):
+        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
+
+
+ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
+Effect = 5.5
     """The mean at time 0."""
-    beta2: Effect = -1.75
+    beta2: def _for_each_wave(value: Any) -> tuple[float, ...]:
+    """Unlike other lists, this one keeps a value that repeats."""
+    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
+    try:
+        return tuple(map(float, items))
+    except (TypeError, ValueError):
+        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
+
+
+ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
+Effect = -1.75
     """The slope of group 0."""
-    beta3: Effect = 0.75
+    beta3: def _for_each_wave(value: Any) -> tuple[float, ...]:
+    """Unlike other lists, this one keeps a value that repeats."""
+    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
+    try:
+        return tuple(map(float, items))
+    except (TypeError, ValueError):
+        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
+
+
+ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
+Effect = 0.75
     """The slope of group 1, less that of group 0."""
     psi11: Spread = 1.25
     """The SD of people's intercepts."""
@@ -95,12 +135,14 @@ class DropoutOptions(Options):
         self.require("strength", "a number, a list or a range")
         self.require("subjects", "the number of people recruited")
         self.require("attrition", "the share who leave after each wave")
-        if not 2 <= len(self.waves) <= MAX_WAVES or any(later <= first for first, later in pairwise(self.waves)):
+        if not 2 <= len(self.waves) <= MAX_WAVES or not all(-1e9 < one < later < 1e9 for one, later in pairwise(self.waves)):
             raise InputError(f"--waves takes 2 to {MAX_WAVES} rising times, such as 0,1,2.")
         if not all(0 <= share <= 1 for share in self.attrition):
             raise InputError("--attrition takes shares from 0 to 1: write 15% as 0.15.")
         if len(self.attrition) >= len(self.waves) and self.attrition != DropoutOptions.attrition:
             raise InputError(f"--attrition has {len(self.attrition)} values. Give one for each wave but the last.")
+        if any(low < high for low, high in self.strength_ranges) and self.replications < 100:
+            raise InputError("A range of --strength needs at least 100 --replications.")
         self._check_size()
 
     def _check_size(self) -> None:
