@@ -58,41 +58,11 @@ class DropoutOptions(Options):
     """The share who leave after each wave at strength 0. The last value holds for later waves."""
     group_share: Probability = 0.5
     """The share of people in group 1."""
-    beta1: def _for_each_wave(value: Any) -> tuple[float, ...]:
-    """Unlike other lists, this one keeps a value that repeats."""
-    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
-    try:
-        return tuple(map(float, items))
-    except (TypeError, ValueError):
-        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
-
-
-ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
-Effect = 5.5
+    beta1: Effect = 5.5
     """The mean at time 0."""
-    beta2: def _for_each_wave(value: Any) -> tuple[float, ...]:
-    """Unlike other lists, this one keeps a value that repeats."""
-    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
-    try:
-        return tuple(map(float, items))
-    except (TypeError, ValueError):
-        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
-
-
-ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
-Effect = -1.75
+    beta2: Effect = -1.75
     """The slope of group 0."""
-    beta3: def _for_each_wave(value: Any) -> tuple[float, ...]:
-    """Unlike other lists, this one keeps a value that repeats."""
-    items = split_list(value) if isinstance(value, str) else [value] if isinstance(value, Real) else value
-    try:
-        return tuple(map(float, items))
-    except (TypeError, ValueError):
-        raise ValueError(f"takes numbers separated by commas, not '{value}'.") from None
-
-
-ForEachWave = Annotated[tuple[float, ...], Coerce(_for_each_wave), get_args(Numbers)[-1]]
-Effect = 0.75
+    beta3: Effect = 0.75
     """The slope of group 1, less that of group 0."""
     psi11: Spread = 1.25
     """The SD of people's intercepts."""
@@ -135,7 +105,9 @@ Effect = 0.75
         self.require("strength", "a number, a list or a range")
         self.require("subjects", "the number of people recruited")
         self.require("attrition", "the share who leave after each wave")
-        if not 2 <= len(self.waves) <= MAX_WAVES or not all(-1e9 < one < later < 1e9 for one, later in pairwise(self.waves)):
+        if not 2 <= len(self.waves) <= MAX_WAVES or not all(
+            -1e9 < one < later < 1e9 for one, later in pairwise(self.waves)
+        ):
             raise InputError(f"--waves takes 2 to {MAX_WAVES} rising times, such as 0,1,2.")
         if not all(0 <= share <= 1 for share in self.attrition):
             raise InputError("--attrition takes shares from 0 to 1: write 15% as 0.15.")
