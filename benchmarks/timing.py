@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -34,6 +35,22 @@ def median_time(function, repeats=3, warm=True):
         answer = function()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), answer
+
+
+def command_time(*arguments, repeats=3):
+    """The median seconds of a nimiss command in a process of its own, and its peak memory in GiB."""
+    # Linux counts a parent's memory in its child's peak, so the child reads its own high-water mark.
+    code = (
+        "import sys; from nimiss.cli.app import run_command; code = run_command(sys.argv[1:]);"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(code)"
+    )
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", code, *map(str, arguments), "--out", folder, "--quiet"]
+            return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) / 2**20
+
+    return median_time(run, repeats)
 
 
 def run_r(code, folder=None, variable="NIMISS_RSCRIPT"):

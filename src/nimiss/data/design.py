@@ -22,6 +22,11 @@ class Design:
     random: tuple[RandomTerm, ...]
     subjects: np.ndarray  # rows; integers from 0 that name each row's person
 
+    @property
+    def n_variance_parameters(self) -> int:
+        """Of the random effects, without σ."""
+        return sum(len(term.names) * (len(term.names) + 1) // 2 for term in self.random)
+
     def take(self, rows: np.ndarray) -> "Design":
         """Some rows, with the coding, centring and bases of the whole."""
         random = tuple(replace(term, codes=term.codes[rows], z=term.z[rows]) for term in self.random)

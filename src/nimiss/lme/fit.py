@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nimiss.data.design import Design
+from nimiss.data.design import Design, RandomTerm
 from nimiss.errors import InputError
 from nimiss.lme.fits import Bases, Fits
 from nimiss.lme.solver.condense import condense
@@ -20,15 +20,16 @@ class MixedModel:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        x, x_basis, x_scales = _orthonormal(design.x)
+        x, x_basis, x_scales = orthonormal(design.x)
         self.terms, z_bases = [], []
-        for term in design.random:
+        no_term = RandomTerm("", design.subjects, np.zeros((len(x), 1)), ("",))  # the solver then gives OLS
+        for term in design.random or (no_term,):
             if term.z.shape[1] > MOST_RANDOM_COLUMNS:
                 raise InputError(
                     f"The random term of '{term.group}' has {term.z.shape[1]} columns, and the limit is "
                     f"{MOST_RANDOM_COLUMNS}. Use a slope or a spline in place of a factor with many levels."
                 )
-            z, basis, _ = _orthonormal(term.z)
+            z, basis, _ = orthonormal(term.z)
             self.terms.append(replace(term, z=z * np.sqrt(len(z))))
             z_bases.append(basis * np.sqrt(len(z)))
         self.bases = Bases(x_basis, x_scales, tuple(z_bases))
@@ -65,11 +66,10 @@ def fit(design: Design, y: np.ndarray, *, reml: bool = True, observed: bool = Tr
 def chunk_size(design: Design) -> int:
     """Outcomes in one unit of work. It depends on the design alone, so that `--jobs` changes no bit."""
     rows, p = design.x.shape
-    k = sum(term.z.shape[1] * (term.z.shape[1] + 1) // 2 for term in design.random)
-    return int(np.clip(2**21 // (rows + 2 * (k + 2) * p * p), 16, 1000))
+    return int(np.clip(2**21 // (rows + 2 * (design.n_variance_parameters + 2) * p * p), 16, 1000))
 
 
-def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def orthonormal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Q = columns · basis, with a triangular basis, and |Rⱼⱼ|. Then units and offsets do not matter.
 
     A column that the earlier ones span becomes 0, which the solver leaves out.

@@ -60,8 +60,8 @@ class Fits:
         return np.where(self.fitted, self.optima.scalars[:, 0] + units, np.nan)
 
     @property
-    def n_parameters(self) -> np.ndarray:
-        return self._kept.sum(axis=1) + self.optima.slopes.shape[1] + 1
+    def rank(self) -> np.ndarray:
+        return self._kept.sum(axis=1)
 
     @cached_property
     def random_roots(self) -> tuple[np.ndarray, ...]:

@@ -33,11 +33,18 @@ class Study:
     visits: Visits | None
     complete: np.ndarray | None  # used rows; None where that analysis is skipped
     flow: list[tuple[str, int]]  # how many rows were left after each step
+    references: dict[str, str]
+
+    def model_of(self, formula: Formula) -> Model:
+        """Another model of the same rows."""
+        return build_model(formula, self.table[self.used], self.subject, self.references)
 
 
 def load_study(source: Any, options: ModelOptions, run: Run, also: Sequence[Formula] = ()) -> Study:
     """`source` is TABLE as given. The columns of the formulas in `also` decide the usable rows too."""
     formula = parse_formula(options.formula or "")
+    if not formula.random:
+        raise InputError("The formula has no random effect. Add one for people, such as + (1 | id).")
     formulas = [formula, *also]
     variables = list(dict.fromkeys(name for each in formulas for name in each.columns))
     cohort = load_cohort(source, options, run, variables=variables, labels=_only_groups(formulas), formula=formula)
@@ -46,7 +53,8 @@ def load_study(source: Any, options: ModelOptions, run: Run, also: Sequence[Form
     kept = cohort.observed & ~cohort.excluded
     used = kept & np.logical_and.reduce([usable_rows(each, table) for each in formulas])
     _tell_lost_covariates(cohort, variables, kept & ~used, run)
-    model = build_model(formula, table[used], subject, _references(table, options.reference))
+    references = _references(table, options.reference)
+    model = build_model(formula, table[used], subject, references)
     people = counted(table[subject][used].nunique(), "person", "people")
     run.say(f"Using {counted(int(used.sum()), 'observation')} of {people} ({subject}).")
     complete = _complete_rows(cohort.visits, used, model, options, run)
@@ -59,7 +67,7 @@ def load_study(source: Any, options: ModelOptions, run: Run, also: Sequence[Form
     ]
     flow = [step for at, step in enumerate(steps) if not at or step[1] < steps[at - 1][1]]
     flow += [] if complete is None else [("Of complete cases", int(complete.sum()))]
-    return Study(table, used, model, cohort.outcomes.take(used), subject, cohort.visits, complete, flow)
+    return Study(table, used, model, cohort.outcomes.take(used), subject, cohort.visits, complete, flow, references)
 
 
 def _only_groups(formulas: Sequence[Formula]) -> list[str]:

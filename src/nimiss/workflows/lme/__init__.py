@@ -1,0 +1,5 @@
+"""`nimiss lme`."""
+
+from nimiss.workflows.lme.command import fit_lme
+
+__all__ = ["fit_lme"]
