@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
-import numpy as np
 
 from nimiss.data.space import ImageSpace
 from nimiss.io.images import cifti
@@ -71,5 +70,4 @@ def _parsed(kind: Any, block: bytes) -> tuple[Any, float, float]:
 @lru_cache(16)
 def _space(kind: Any, block: bytes) -> tuple[ImageSpace, int]:
     header = kind(block, check=False)
-    with np.errstate(all="ignore"):
-        return voxel_space(header.get_data_shape(), header.get_best_affine(), "nifti", template_of(header))
+    return voxel_space(header.get_data_shape(), header.get_best_affine(), "nifti", template_of(header))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
+import numpy as np
 
 from nimiss.errors import InputError, suggestion
 from nimiss.io.images.afni import dataset_files, open_brik
@@ -40,7 +41,7 @@ class Source:
         return self.files or id(self.given)
 
     def open(self) -> Image:
-        with reading(self.name):
+        with reading(self.name), np.errstate(all="ignore"):  # a damaged header may hold any number
             if not self.files:
                 return open_object(self.given)
             if self.files[0].suffix == ".HEAD":
