@@ -25,7 +25,7 @@ def matrix_plot(edges: Edges, values: np.ndarray, name: str, caption: str, label
 
     def draw() -> Figure:
         order, networks, starts = _by_network(edges)
-        matrix = as_matrix(edges, values)[np.ix_(order, order)]
+        matrix = _as_matrix(edges, values)[np.ix_(order, order)]
         paired = 1 < len(networks) <= _MOST_TICKS
         figure = new_figure(4.0) if paired else new_figure(4.6, 4.6)
         panels = figure.subplots(1, 1 + paired, squeeze=False)[0]
@@ -69,7 +69,7 @@ def connectome_plot(edges: Edges, values: np.ndarray, name: str, caption: str, l
     return Plot(name, caption, draw)
 
 
-def as_matrix(edges: Edges, values: np.ndarray) -> np.ndarray:
+def _as_matrix(edges: Edges, values: np.ndarray) -> np.ndarray:
     first, second = edges.ends()
     matrix = np.full((len(edges.node_names),) * 2, np.nan, np.float32)
     matrix[first, second] = matrix[second, first] = values
