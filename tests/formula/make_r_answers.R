@@ -29,7 +29,7 @@ fixed <- c(
   "factor(visit)*group", "as.factor(visit)", "0 + factor(visit)", "relevel(cond, ref='pos')*age",
   "relevel(factor(visit), '10')", "factor(cond, levels=c('neu','pos','neg'))", "`brain size`*group + mean.fd",
   "bs(age)", "bs(age, df=5)", "bs(age, knots=c(11,14), degree=1)", "0 + bs(age, 5, intercept=TRUE)", "ns(age, 1)",
-  "ns(age, 2)", "ns(age, df=4)*group", "ns(age, knots=c(11,14), Boundary.knots=c(9,17))", "0 + ns(age, 3, intercept=TRUE)",
+  "ns(age, 2)", "splines::ns(age, 3)", "ns(age, df=4)*group", "ns(age, knots=c(11,14), Boundary.knots=c(9,17))", "0 + ns(age, 3, intercept=TRUE)",
   "ifelse(group == 'patient', age, 0) + pmax(age - 12, 0)"
 )
 # A matrix is kept as three rows and a weighted sum of all rows. `later` lies outside the range of the ages.

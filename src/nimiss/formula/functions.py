@@ -11,6 +11,7 @@ from nimiss.formula import bases
 from nimiss.formula.syntax import Constant
 from nimiss.formula.values import (
     Basis,
+    Levels,
     Misuse,
     Truth,
     Value,
@@ -22,7 +23,6 @@ from nimiss.formula.values import (
     as_truth,
     as_whole,
     by_level,
-    find_level,
     with_first,
 )
 
@@ -74,14 +74,7 @@ def _equal(x: Value, y: Value) -> Truth:
     if isinstance(y, pd.Categorical):
         x, y = y, x
     if isinstance(x, pd.Categorical) and isinstance(y, Constant):
-        levels = list(x.categories)
-        try:
-            return Truth(by_level(x, np.arange(len(levels)) == find_level(y.text, levels)))
-        except Misuse as no_level:  # among levels that are numbers, it matches what a column of numbers would
-            try:
-                return _compare_numbers(np.equal, x, y)
-            except Misuse:
-                raise no_level from None
+        return Truth(by_level(x, Levels(x).among([y.text])))
     if isinstance(x, pd.Categorical) and isinstance(y, pd.Categorical):
         same = y.categories.get_indexer(x.categories)
         return _compare_numbers(np.equal, by_level(x, same), by_level(y, np.arange(len(y.categories))))
@@ -109,12 +102,12 @@ def _dates_as_days(value: Value) -> Value:
 
 
 def _is_in(x: Value, table: Value) -> Truth:
-    found = np.zeros_like(_is_missing(x).values, dtype=bool)
-    for item in as_list(table):
-        if not isinstance(item, Constant) and as_numbers(item).ndim:
-            raise Misuse("a list of values is needed, such as c('A', 'B'), with labels in quotes")
-        found = found | (_equal(x, item).values == 1)
-    return Truth(np.asarray(found, dtype=float))
+    items = as_list(table)
+    if not all(isinstance(item, Constant) or (isinstance(item, np.ndarray) and not item.ndim) for item in items):
+        raise Misuse("a list of values is needed, such as c('A', 'B'), with labels in quotes")
+    if isinstance(x, pd.Categorical):
+        return Truth(np.nan_to_num(by_level(x, Levels(x).among([as_label(item) for item in items]))))
+    return Truth(np.isin(as_numbers(x), [as_number(item) for item in items]).astype(float))
 
 
 def _range(start: Value, stop: Value) -> list:
@@ -140,8 +133,8 @@ def _factor(x: Value, levels: Value | None = None) -> pd.Categorical:
     factor = as_factor(x)
     if levels is None:
         return factor
-    known = list(factor.categories)
-    return factor.set_categories(list(dict.fromkeys(known[find_level(as_label(i), known)] for i in as_list(levels))))
+    known = Levels(factor)
+    return factor.set_categories(list(dict.fromkeys(known.find(as_label(level)) for level in as_list(levels))))
 
 
 def _relevel(x: Value, ref: Value) -> pd.Categorical:
@@ -264,6 +257,6 @@ LEARNERS: dict[str, Callable] = {
     "sd": _summary(lambda x: _spread(x, x.mean())),
     "scale": _scale,
     "poly": _poly,
-    "bs": _bs,
-    "ns": _ns,
+    **dict.fromkeys(("bs", "splines::bs"), _bs),
+    **dict.fromkeys(("ns", "splines::ns"), _ns),
 }

@@ -11,7 +11,7 @@ from nimiss.errors import suggestion
 from nimiss.formula.marginal import Margins, Weighted
 from nimiss.formula.rank import independent_columns
 from nimiss.formula.syntax import Constant
-from nimiss.formula.values import Misuse, as_number, find_level
+from nimiss.formula.values import Levels, Misuse, as_number
 
 MAX_ROWS = 100
 _VARIABLE = r"`[^`]+`|[^\s:*&`]+"
@@ -75,6 +75,5 @@ def _weight(sign: str | None, number: str, divisor: str | None) -> float:
 def _value(name: str, label: str, margins: Margins) -> float | str:
     values, label = margins.columns[name], label.strip().strip("'\"")
     if isinstance(values, pd.Categorical):
-        levels = list(values.categories)
-        return levels[find_level(label, levels)]
+        return Levels(values).find(label)
     return as_number(Constant(label))

@@ -3,7 +3,8 @@
 Conversions raise `Misuse`, to which the evaluator adds the expression at fault.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -112,19 +113,42 @@ def as_factor(value: Value) -> pd.Categorical:
     return pd.Categorical(np.array([*labels, None], dtype=object)[codes], list(dict.fromkeys(labels)))
 
 
-def find_level(label: str, levels: Sequence[str]) -> int:
-    """The level that a user means: as typed, else in another case or without `sub-`, else the same number."""
-    for key in (str, label_key, _label_number):
-        wanted = key(label)
-        found = [position for position, level in enumerate(levels) if key(level) == wanted]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise Misuse(f"'{label}' could be any of {listing(levels[position] for position in found)}")
-    raise Misuse(f"there is no level '{label}'. {suggestion(label, levels).removesuffix('.')}")
+class Levels:
+    """Finds the level that a user means: as typed, else in another case or without `sub-`, else the same number."""
+
+    def __init__(self, factor: pd.Categorical) -> None:
+        self.labels = list(factor.categories)
+        self._positions: dict[Callable, dict] = {}
+
+    def _matches(self, label: str) -> list[int]:
+        for key in (str, label_key, _label_number):
+            if key not in self._positions:
+                self._positions[key] = defaultdict(list)
+                for position, level in enumerate(self.labels):
+                    self._positions[key][key(level)].append(position)
+            if not pd.isna(key(label)) and (found := self._positions[key].get(key(label))):
+                return found
+        return []
+
+    def find(self, label: str) -> str:
+        found = [self.labels[position] for position in self._matches(label)]
+        if not found:
+            raise Misuse(f"there is no level '{label}'. {suggestion(label, self.labels).removesuffix('.')}")
+        if len(found) > 1:
+            raise Misuse(f"'{label}' could be any of {listing(found)}")
+        return found[0]
+
+    def among(self, labels: Sequence[str]) -> np.ndarray:
+        """Whether each level is one of these. Where levels are numbers, a number that none has is no mistake."""
+        numeric = not any(np.isnan(_label_number(level)) for level in self.labels)
+        wanted = {
+            self.find(label)
+            for label in labels
+            if self._matches(label) or not numeric or np.isnan(_label_number(label))
+        }
+        return np.array([level in wanted for level in self.labels])
 
 
 def with_first(factor: pd.Categorical, label: str) -> pd.Categorical:
-    levels = list(factor.categories)
-    first = levels.pop(find_level(label, levels))
-    return factor.reorder_categories([first, *levels])
+    first = Levels(factor).find(label)
+    return factor.reorder_categories([first, *factor.categories.drop(first)])
