@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from nimiss.cpm.details import ApplyDetails
 from nimiss.data.findings import Findings
@@ -68,7 +69,7 @@ def _draw_spread(predicted: pd.Series, details: ApplyDetails) -> Figure:
     else:
         axes.hist(predicted.to_numpy(float), bins=min(40, 5 + len(predicted) // 10), color=BLUE)
     axes.set(xlabel=f"Predicted {short(details.target, 28)}", ylabel="People")
-    axes.yaxis.get_major_locator().set_params(integer=True)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 

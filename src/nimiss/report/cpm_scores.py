@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nimiss.cpm.inputs import COMPLETE_CASE, Method
+from nimiss.cpm.scores import CHANCE
 from nimiss.report.cpm_view import (
-    CHANCE,
     METHOD_COLUMNS,
     METRIC_NAMES,
     TESTED_ON,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nimiss.cpm.details import TargetDetails
 from nimiss.cpm.inputs import COMPLETE_CASE, MISSINGNESS_ONLY, NO_IMPUTER, Method
+from nimiss.cpm.scores import CHANCE
 from nimiss.data.findings import Findings
 from nimiss.report.style import BLUE, GREEN, GREY, ORANGE
 
@@ -20,7 +21,6 @@ METRIC_NAMES = {
     "balanced_accuracy": "Balanced accuracy",
 }
 TESTED_ON = {"complete": "complete people", "all": "everyone"}
-CHANCE = {"r2": 0.0, "auc": 0.5}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ GIL, so this kernel reads them instead.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def _parse(
 
 
 @kernel
-def _number(data: np.ndarray, start: int, mark: int, tens: np.ndarray) -> tuple[float, int]:
+def _number(data: np.ndarray, start: int, mark: int, tens: np.ndarray) -> tuple[float, Any]:
     """The unsigned number at `start` and where it ends, which is `start` if there is none."""
     at, one = np.uint64(start), np.uint64(1)  # unsigned, so that indexing needs no test for negative positions
     digits, power, point = 0, 0, False

@@ -48,7 +48,7 @@ def list_manifest(source: Any, id_column: str | None) -> list[ScanFile]:
         ScanFile(
             folder / Path(row["file"].replace("\\", "/")).expanduser(),
             row["subject"],
-            *(None if pd.isna(row.get(role)) else row[role] for role in ("task", "session", "run")),
+            **{role: row[role] for role in ("task", "session", "run") if pd.notna(row.get(role))},
             motion=row.get("mean_fd", float("nan")),
         )
         for row in table.to_dict("records")

@@ -13,7 +13,7 @@ from nimiss.errors import InputError
 from nimiss.io.connectomes.conn import is_conn, list_conditions, read_conn
 from nimiss.io.connectomes.manifest import is_manifest, list_manifest
 from nimiss.io.connectomes.matlab import MatFile, read_mat_stack
-from nimiss.io.connectomes.npy import read_npy
+from nimiss.io.connectomes.npy import read_header, read_npy
 from nimiss.io.connectomes.npz import read_npz
 from nimiss.io.connectomes.pattern import is_pattern, list_pattern
 from nimiss.io.connectomes.pconn import read_pconn
@@ -28,7 +28,8 @@ def is_connectome_source(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if path.suffix.lower() == ".npy" and path.is_file():
-            return read_npy(path).values.ndim > 2
+            with path.open("rb") as file:
+                return len(read_header(file, path)[0]) > 2
         if path.suffix.lower() in (".npz", ".mat") or path.is_dir() or is_pattern(os.fspath(source)):
             return True
     return source.ndim > 2 if isinstance(source, np.ndarray) else is_manifest(source)
@@ -62,7 +63,7 @@ def read_stack(source: Any, variable: str | None) -> Stack:
         if isinstance(source, pd.DataFrame):
             return _from_frame(source, name)
         if isinstance(source, np.ma.MaskedArray):
-            return Stack(source.astype(np.float32).filled(np.nan), name)
+            return Stack(np.ma.filled(source.astype(np.float32), np.nan), name)
         return Stack(np.asarray(source), name, owned=False)
     except ValueError:
         raise InputError(f"{name} must be numbers of one shape. Fill a missing scan with NaN.") from None

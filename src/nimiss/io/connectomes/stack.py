@@ -25,7 +25,7 @@ class Stack:
     subjects: tuple[str, ...] | None = None
     tasks: tuple[str, ...] | None = None
     nodes: tuple[str, ...] | None = None
-    owned: bool = True  # False for the user's own array and for a mapped file: those are never written to
+    owned: bool = True  # False for the user's own array, which is never written to
     motion: np.ndarray | None = None  # subjects × tasks
 
 
@@ -50,7 +50,7 @@ def as_edges(stack: Stack, triangle: str, people: int | None, jobs: int) -> Stac
     else:
         check_size(view.shape[0], view.shape[1], view.shape[2], stack.name)
         order = vector_order(view, triangle, stack.name)
-        if order is None and view.dtype == np.float32 and view.flags.c_contiguous and type(view) is np.ndarray:
+        if order is None and view.dtype == np.float32 and view.flags.c_contiguous:
             return replace(stack, values=view)
         length = view.shape[2] if order is None else len(order)
     check_size(view.shape[0], view.shape[1], length, stack.name)

@@ -48,7 +48,7 @@ class _Grid:
         words, filled = np.count_nonzero(kinds[1:] == TEXT), np.count_nonzero(kinds[1:] != BLANK)
         if not filled:
             return bool(kinds[0] == TEXT) and row < 10 and not self._is_blank_node(row)
-        return (
+        return bool(
             2 * words > filled or (kinds[0] == TEXT and len(kinds) < self.usual_width() - 1) or _counts_up(values[1:])
         )
 
