@@ -3,7 +3,7 @@ import pytest
 
 from nimiss.cpm.features import Features
 from nimiss.cpm.imputers import IMPUTERS, fill_connectomes
-from nimiss.cpm.panels import EdgePanel
+from nimiss.cpm.panels import EdgePanel, Scans
 from nimiss.cpm.problem import Problem
 from nimiss.options.cpm import CONNECTOME_IMPUTERS
 from tests.cpm import textbook
@@ -46,8 +46,8 @@ def test_new_people_are_filled_as_by_scikit_learn(imputer):
 def test_rmc_reaches_the_objective_of_soft_impute(nodes, missing, gaps):
     edges, _ = study(people=60, nodes=nodes, missing=missing, gaps=gaps)
     present, columns = as_connectomes(edges).present, np.arange(edges.shape[2])
-    problem = Problem(np.arange(60), 45, np.zeros((60, 1)), 0)
-    features = Features(problem, [(EdgePanel(edges, present, task), columns) for task in range(3)])
+    problem = Problem.without_target(60, 45)
+    features = Features(problem, [(EdgePanel(Scans.of(edges, present), task), columns) for task in range(3)])
     fill = IMPUTERS["rmc"](features)
     a = np.hstack([fill(block) + block.offset for block in features]).astype(float)
     x = edges.reshape(60, -1).astype(float)

@@ -8,7 +8,7 @@ import numpy as np
 from nimiss.cpm.features import Features, Filled
 from nimiss.cpm.imputers import IMPUTERS
 from nimiss.cpm.linear import Linear, decide
-from nimiss.cpm.panels import EdgePanel, HeldPanel, Panel
+from nimiss.cpm.panels import EdgePanel, HeldPanel, Panel, Scans
 from nimiss.cpm.problem import Problem
 from nimiss.cpm.ridge import MULTIPLES, Ridge
 from nimiss.cpm.rotation import Rotation
@@ -69,30 +69,24 @@ class Fit:
 
 
 class Fitter:
-    def __init__(
-        self,
-        edges: np.ndarray,
-        present: np.ndarray,
-        rotation: Rotation | None,
-        recipe: Recipe,
-        trainings: Sequence[Training],
-    ) -> None:
-        self._edges, self._present, self._rotation, self._recipe = edges, present, rotation, recipe
+    def __init__(self, scans: Scans, rotation: Rotation | None, recipe: Recipe, trainings: Sequence[Training]) -> None:
+        self._scans, self._rotation, self._recipe = scans, rotation, recipe
+        people, tasks, _ = scans.shape
         self._chosen: dict[tuple[Problem, int], dict[str, Chosen]] = {}
         rules = list(filter(recipe.screens, recipe.rules))
-        held = np.zeros(edges.shape[1:], bool)
-        for task in range(edges.shape[1]) if rules else ():
+        held = np.zeros(scans.shape[1:], bool)
+        for task in range(tasks) if rules else ():
             problems = [
                 p for training in trainings if task in training.tasks for p in (training.outer, *training.inner)
             ]
-            for problem, chosen in zip(problems, select_edges(edges, present, task, problems, rules), strict=True):
+            for problem, chosen in zip(problems, select_edges(scans, task, problems, rules), strict=True):
                 self._chosen[problem, task] = chosen
                 for one in chosen.values():
                     held[task, one.edges] = True
-        copies = edges.shape[1] if any(_reads_other_tasks(training) for training in trainings) else 1
-        pays = len(self._chosen) > len(held) and held.sum() * len(edges) * copies <= max(_HELD_CELLS, edges.size / 16)
+        copies = tasks if any(_reads_other_tasks(training) for training in trainings) else 1
+        pays = len(self._chosen) > len(held) and held.sum() * people * copies <= max(_HELD_CELLS, scans.edges.size / 16)
         self._panels = [
-            HeldPanel(edges, present, task, np.flatnonzero(row)) if pays else EdgePanel(edges, present, task)
+            HeldPanel(scans, task, np.flatnonzero(row)) if pays else EdgePanel(scans, task)
             for task, row in enumerate(held)
         ]
 
@@ -143,12 +137,12 @@ class Fitter:
         if self._recipe.screens(rule):
             return Features(problem, [(self._panels[t], self._chosen[problem, t][rule].edges) for t in training.tasks])
         parts: list[tuple[Panel, np.ndarray]] = []
-        plain = np.arange(self._edges.shape[2])
+        plain = np.arange(self._scans.shape[2])
         # A model for new people needs real edges, and a rotated task knows nothing of the other tasks' covariates.
         if self._rotation and len(problem.rows) > problem.n_train and not _reads_other_tasks(training):
             panels = [self._rotation.panels[task] for task in training.tasks]
             parts, plain = [(panel, np.arange(len(panel.pivots))) for panel in panels], self._rotation.gappy
-        return Features(problem, parts + [(EdgePanel(self._edges, self._present, t), plain) for t in training.tasks])
+        return Features(problem, parts + [(EdgePanel(self._scans, t), plain) for t in training.tasks])
 
 
 def _candidates(select: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from nimiss.cpm.fitting import Fit
 from nimiss.cpm.imputers import IMPUTERS, NEED_TRAINING_DATA
 from nimiss.cpm.imputers.averages import grand_mean, in_every_task
 from nimiss.cpm.linear import decide
-from nimiss.cpm.panels import EdgePanel
+from nimiss.cpm.panels import EdgePanel, Scans
 from nimiss.cpm.problem import Problem
 from nimiss.parallel import Arrays
 
@@ -98,8 +98,8 @@ class Model:
 
     def _filled_from_training(self, training: np.ndarray, values: np.ndarray) -> np.ndarray:
         everyone = np.concatenate([training, values])[:, None]
-        panel = EdgePanel(np.ascontiguousarray(everyone), np.ones((len(everyone), 1), bool), 0)
-        problem = Problem(np.arange(len(everyone)), len(training), np.empty((len(everyone), 0)), 0)
+        panel = EdgePanel(Scans.of(everyone), 0)
+        problem = Problem.without_target(len(everyone), len(training))
         features = Features(problem, [(panel, np.flatnonzero(self.task == task)) for task in np.unique(self.task)])
         return Filled(features, IMPUTERS[self.imputer](features)).whole()[len(training) :]
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nimiss.cpm.folds import assign_folds
+from nimiss.cpm.folds import assign_folds, by_first_appearance
 from nimiss.cpm.inputs import (
     COMPLETE_CASE,
     MISSINGNESS_ONLY,
@@ -33,6 +33,7 @@ class Plan:
     settings: Settings
     tasks: tuple[str, ...]
     present: np.ndarray  # people × tasks
+    rows: np.ndarray  # people; where each is in the connectomes
     covariates: Columns | None
     groups: np.ndarray  # people; without --groups, each is their own
     included: np.ndarray  # people
@@ -49,6 +50,11 @@ class Plan:
     @cached_property
     def fold_count(self) -> int:
         return int(self.folds.max(initial=-1)) + 1
+
+    @property
+    def leaves_one_out(self) -> bool:
+        """Whether each fold is one person, or one group."""
+        return self.fold_count == len(np.unique(self.groups[self.folds[0] >= 0]))
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -108,12 +114,13 @@ class Plan:
         groups = self.groups[train]
         if (groups == groups[0]).all():  # one site trains, so it has to be split
             groups = np.arange(len(groups))
-        strata = self._strata(self.target.columns.values)[train]
+        strata = self.strata(self.target.columns.values)[train]
         inner = np.full(len(train), -1)
         inner[train] = assign_folds(strata, groups, INNER_FOLDS, self.rng(INNER_STREAM, repeat, fold))
         return inner
 
-    def _strata(self, values: np.ndarray) -> np.ndarray:
+    def strata(self, values: np.ndarray) -> np.ndarray:
+        """Kinds of people that folds spread evenly. They never depend on the values of a number."""
         kind = np.nan_to_num(values[:, 0] + 1) if self.classes else ~np.isnan(values).any(axis=1)
         return 2 * kind.astype(int) + self.has_every_scan
 
@@ -127,13 +134,19 @@ def make_plan(
     groups: np.ndarray | None = None,
     folds: np.ndarray | None = None,
     included: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
 ) -> Plan:
-    """`folds` (repeats × people) replaces the random ones. People without a scan, or not `included`, take no part."""
-    present = np.ascontiguousarray(connectomes.present)
+    """`folds` (repeats × people) replaces the random ones. People without a scan, or not `included`, take no part.
+
+    `rows` is each person's place in the connectomes, where these are in another order than the phenotypes.
+    """
+    rows = np.arange(len(connectomes.present)) if rows is None else rows
+    present = connectomes.present[rows]
     people = len(present)
     included = present.any(axis=1) & (True if included is None else included)
-    groups = np.arange(people) if groups is None else groups
-    plan = Plan(target, settings, connectomes.tasks, present, covariates, groups, included, np.empty((0, people), int))
+    groups = np.arange(people) if groups is None else by_first_appearance(groups)
+    no_folds = np.empty((0, people), int)
+    plan = Plan(target, settings, connectomes.tasks, present, rows, covariates, groups, included, no_folds)
     if plan.model == "sum" and plan.classes > 2:
         raise InputError(
             f"--model sum needs edges with a sign, but '{target.name}' has {plan.classes} classes. Use svm or ridge."
@@ -141,7 +154,11 @@ def make_plan(
     testable = included & ~np.isnan(target.scored_values).any(axis=1)
     if settings.test_on == "complete":
         testable &= plan.has_every_scan
-    return replace(plan, folds=_draw_folds(plan, testable) if folds is None else np.where(testable, folds, -1))
+    if folds is not None:
+        return replace(plan, folds=np.where(testable, folds, -1))
+    plan = replace(plan, folds=_draw_folds(plan, testable))
+    _check_training(plan)
+    return plan
 
 
 def _draw_folds(plan: Plan, tested: np.ndarray) -> np.ndarray:
@@ -153,10 +170,22 @@ def _draw_folds(plan: Plan, tested: np.ndarray) -> np.ndarray:
     count = units if plan.settings.folds == LEAVE_ONE_OUT else min(int(plan.settings.folds), units)
     repeats = 1 if count == units else plan.settings.repeats  # with one unit a fold, all repeats are alike
     folds = np.full((repeats, len(tested)), -1)
-    strata = plan._strata(plan.target.scored_values)[tested]
+    strata = plan.strata(plan.target.scored_values)[tested]
     for repeat in range(repeats):
         folds[repeat, tested] = assign_folds(strata, groups, count, plan.rng(FOLD_STREAM, repeat))
     return folds
+
+
+def _check_training(plan: Plan) -> None:
+    for folds in plan.folds:
+        fold_of_group = np.full(plan.groups.max() + 1, -1)
+        np.maximum.at(fold_of_group, plan.groups, folds)
+        held_back = np.bincount(fold_of_group[plan.groups[plan.observed]] + 1, minlength=2)[1:]
+        if plan.observed.sum() - held_back.max() < FEWEST_TO_TRAIN:
+            raise InputError(
+                f"A fold would leave fewer than {FEWEST_TO_TRAIN} people with '{plan.target.name}' to train on. "
+                "Use more --folds, or smaller --groups."
+            )
 
 
 def _check_tested(plan: Plan, tested: np.ndarray) -> None:

@@ -31,6 +31,10 @@ class Problem:
         coefficients = np.zeros((design.shape[1], 1)) if classes else to_design @ (basis.T @ y[train])
         return cls(rows, len(train), y[rows] - design @ coefficients, classes, design, coding, coefficients)
 
+    @classmethod
+    def without_target(cls, people: int, n_train: int) -> "Problem":
+        return cls(np.arange(people), n_train, np.empty((people, 0)), 0)
+
     def responses(self) -> np.ndarray:
         """What least squares fits: the numbers, or ±1 for the second of two classes, or for each of more."""
         if not self.classes:

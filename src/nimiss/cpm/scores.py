@@ -57,7 +57,7 @@ def _of_numbers(observed: np.ndarray, predicted: np.ndarray, starts: np.ndarray)
     errors = observed - predicted
     x, z = (values - values.mean(axis=1, keepdims=True) for values in (observed, predicted))
     variance = (x**2).mean(axis=1, keepdims=True)
-    r2 = 1 - pooled(errors**2) / variance
+    r2 = pooled(x**2 - errors**2) / variance
     sizes = np.diff(starts, append=people)
     if np.median(sizes) < 3:  # a fold of one or two has no R² of its own
         paper_r = np.broadcast_to(np.sqrt(np.maximum(r2.mean(axis=1, keepdims=True), 0)), r2.shape)

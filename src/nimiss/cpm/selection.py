@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from nimiss.cpm.confounds import column_pairs, orthonormal, solve_by_edge
+from nimiss.cpm.panels import Scans
 from nimiss.cpm.problem import Problem
 from nimiss.cpm.products import weighted_sums
 
@@ -21,20 +22,18 @@ class Chosen:
     signs: np.ndarray  # responses × edges, int8: the sign of the correlation, or 0 where not selected
 
 
-def select_edges(
-    edges: np.ndarray, present: np.ndarray, task: int, problems: Sequence[Problem], rules: Sequence[str]
-) -> list[dict[str, Chosen]]:
+def select_edges(scans: Scans, task: int, problems: Sequence[Problem], rules: Sequence[str]) -> list[dict[str, Chosen]]:
     """For each problem, what each rule selects among its training people who have the scan."""
     keys, tests = [], {}
     for problem in problems:
-        has_scan = np.flatnonzero(present[problem.rows[: problem.n_train], task])
+        has_scan = np.flatnonzero(scans.present[problem.rows[: problem.n_train], task])
         parts = (problem.rows[has_scan], problem.y[has_scan], problem.design)
         keys.append((*(part.tobytes() for part in parts if part is not None),))
         if keys[-1] not in tests:
             design = None if problem.design is None else problem.design[has_scan]
             tests[keys[-1]] = _Test.of(parts[0], parts[1], design, problem.classes)
     chosen = {}
-    for key, test, (r, n) in zip(tests, tests.values(), _correlations(edges, task, list(tests.values())), strict=True):
+    for key, test, (r, n) in zip(tests, tests.values(), _correlations(scans, task, list(tests.values())), strict=True):
         chosen[key] = {rule: _apply(rule, r, n, test.df) for rule in rules}
     return [chosen[key] for key in keys]
 
@@ -88,18 +87,18 @@ class _Test:
         return (np.linalg.norm(products, axis=0)[None] if self.pooled else products), n
 
 
-def _correlations(edges: np.ndarray, task: int, tests: list[_Test]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _correlations(scans: Scans, task: int, tests: list[_Test]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     people = np.unique(np.concatenate([test.people for test in tests]))
     done, gaps = 0, False
     while done < len(tests):
         batch, held = [], 0
         for test in tests[done:]:
             batch.append((test, test.weights(gaps)))
-            held += sum(len(part) for kind in batch[-1][1] for part in kind) * max(edges.shape[2], len(people))
+            held += sum(len(part) for kind in batch[-1][1] for part in kind) * max(scans.shape[2], len(people))
             if held > _MOST_SUMS:
                 break
         weights, spans = _stacked(batch, people)
-        sums = weighted_sums(edges, task, people, *weights)
+        sums = weighted_sums(scans.edges, task, scans.rows[people, task], *weights)
         if sums is None:
             gaps = True
             continue

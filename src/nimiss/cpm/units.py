@@ -10,6 +10,7 @@ from nimiss.cpm.imputers import NEED_TRAINING_DATA
 from nimiss.cpm.inputs import MISSINGNESS_ONLY, NO_IMPUTER, Columns, Method
 from nimiss.cpm.linear import decide
 from nimiss.cpm.model import Model
+from nimiss.cpm.panels import Scans
 from nimiss.cpm.plan import EVERYONE, FEWEST_TO_TRAIN, IMPUTER_STREAM, INNER_FOLDS, Plan
 from nimiss.cpm.problem import Problem
 from nimiss.cpm.rotation import Rotation
@@ -22,7 +23,7 @@ FACTS = ("n_train", "edges", "rule", "penalty")  # of each fit; the rule is a po
 
 @dataclass(frozen=True)
 class Shared:
-    edges: np.ndarray
+    scans: Scans
     rotation: Rotation | None
     plans: list[Plan]
     explain: bool  # return each fit's edges and weights
@@ -71,16 +72,16 @@ def run_folds(shared: Shared, unit: tuple[int, list[Fold]]) -> Arrays:
         shape = (len(plan.methods), split.y[NO_IMPUTER].shape[1], split.test.sum(), 2 + score_count(plan))
         found[f"{at}/held_out"] = np.full(shape, np.nan)
         found[f"{at}/facts"] = np.full((len(plan.methods), len(FACTS)), np.nan)
-    for at, method, model, fit in all_fits(shared, plan, splits):
+    for at, method, model, fit in _all_fits(shared, plan, splits):
         number, fold, problem = plan.methods.index(method), unit[1][at], fit.training.outer
         if (fold.repeat, fold.fold) == EVERYONE:
-            arrays = Model.of(fit, model, shared.edges.shape).to_arrays()
+            arrays = Model.of(fit, model, shared.scans.shape).to_arrays()
             found |= {f"{at}/{number}/model/{name}": array for name, array in arrays.items()}
             continue
         tested = np.searchsorted(np.flatnonzero(splits[at].test), problem.rows[problem.n_train :])
         found[f"{at}/held_out"][number][:, tested] = _held_out(fit, model)
         rule = AUTO_RULES.index(fit.rule) if fit.rule != fit.select else np.nan
-        width = fit.filled.width if fit.rule != EVERY_EDGE else len(fit.training.tasks) * shared.edges.shape[2]
+        width = fit.filled.width if fit.rule != EVERY_EDGE else len(fit.training.tasks) * shared.scans.shape[2]
         found[f"{at}/facts"][number] = problem.n_train, width, rule, fit.linear.penalty
         if shared.explain and not fold.is_permuted and method.imputer != MISSINGNESS_ONLY:
             found[f"{at}/{number}/features"] = fit.filled.features.numbers().astype(np.int32)
@@ -171,7 +172,7 @@ class _Split:
         return Training(pose(rows, np.flatnonzero(test)), tasks, imputers, splits, nested)
 
 
-def all_fits(shared: Shared, plan: Plan, splits: list[_Split]) -> Iterator[tuple[int, Method, str, Fit]]:
+def _all_fits(shared: Shared, plan: Plan, splits: list[_Split]) -> Iterator[tuple[int, Method, str, Fit]]:
     """Each with the position of its split, its method and its kind of model."""
     recipe = recipe_of(plan)
     jobs = [
@@ -180,7 +181,7 @@ def all_fits(shared: Shared, plan: Plan, splits: list[_Split]) -> Iterator[tuple
         for training, phenotype_imputer, baseline in split.trainings(recipe)
         if training
     ]
-    fitter = Fitter(shared.edges, plan.present, shared.rotation, recipe, [training for _, training, _, _ in jobs])
+    fitter = Fitter(shared.scans, shared.rotation, recipe, [training for _, training, _, _ in jobs])
     for at, training, phenotype_imputer, baseline in jobs:
         for fit in fitter.fits(training):
             yield at, Method(baseline or fit.imputer, phenotype_imputer, fit.select), plan.model, fit
@@ -191,8 +192,7 @@ def all_fits(shared: Shared, plan: Plan, splits: list[_Split]) -> Iterator[tuple
 def _mask_fits(plan: Plan, splits: list[_Split]) -> Iterator[tuple[int, Method, str, Fit]]:
     """Tuned ridge on which scans a person has, whatever the model: an SVM gives weak 0/1 features no weight."""
     recipe = Recipe("ridge", (EVERY_EDGE,))
-    masks = np.ascontiguousarray(plan.present[:, None], np.float32)
-    fitter = Fitter(masks, np.ones((len(masks), 1), bool), None, recipe, [])
+    fitter = Fitter(Scans.of(plan.present[:, None]), None, recipe, [])
     for at, split in enumerate(splits):
         # Permutations keep complete people among themselves, so they say nothing about the mask.
         if split.test.any() and not split.is_permuted:

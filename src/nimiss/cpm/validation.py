@@ -9,6 +9,7 @@ import numpy as np
 from nimiss.cpm.imputers import EDGE_BY_EDGE
 from nimiss.cpm.inputs import MISSINGNESS_ONLY, NO_IMPUTER, Columns, Settings, Target
 from nimiss.cpm.model import Model
+from nimiss.cpm.panels import Scans
 from nimiss.cpm.permutations import Shuffler
 from nimiss.cpm.plan import EVERYONE, FEWEST_TO_TRAIN, INNER_FOLDS, PERMUTATION_STREAM, Plan, make_plan
 from nimiss.cpm.results import EdgeUse, Scored, Validation
@@ -39,7 +40,7 @@ def cross_validate(
     validations = [_collect(shared, plan, own) for plan, own in zip(plans, found, strict=True)]
     if any(plan.settings.permutations for plan in plans):
         folds = [
-            list(_permuted_folds(plan, own, shared.edges.shape[2])) for plan, own in zip(plans, imputed, strict=True)
+            list(_permuted_folds(plan, own, shared.scans.shape[2])) for plan, own in zip(plans, imputed, strict=True)
         ]
         for validation, own in zip(validations, _run("Permuting", shared, folds, runner), strict=True):
             validation.null = _null_scores(validation.plan, own)
@@ -60,7 +61,7 @@ def fit_model(
     no_folds = np.empty((0, len(connectomes.present)), int)
     plan = make_plan(connectomes, target, settings, covariates=covariates, groups=groups, folds=no_folds)
     fold = Fold(*EVERYONE, impute_fold([plan], (0, *EVERYONE)))
-    found = run_folds(Shared(np.ascontiguousarray(connectomes.edges, np.float32), None, [plan], True), (0, [fold]))
+    found = run_folds(Shared(Scans.of(connectomes.edges, plan.present), None, [plan], True), (0, [fold]))
     if not (arrays := _under("0/0/model/", found)):
         raise InputError(f"A model needs at least {FEWEST_TO_TRAIN} people who have a scan and the target.")
     return Model.from_arrays(arrays)
@@ -76,9 +77,9 @@ def _impute_targets(plans: list[Plan], places: list[list[tuple[int, int]]], runn
 
 
 def _share(connectomes: Connectomes, plans: list[Plan], explain: bool, runner: Runner) -> Shared:
-    edges = np.ascontiguousarray(connectomes.edges, np.float32)
+    scans = Scans.of(connectomes.edges, plans[0].present, plans[0].rows)
     takes_every_edge = any(not all(map(recipe.screens, recipe.rules)) for recipe in map(recipe_of, plans))
-    return Shared(edges, rotate(edges, plans[0].present, runner) if takes_every_edge else None, plans, explain)
+    return Shared(scans, rotate(scans, runner) if takes_every_edge else None, plans, explain)
 
 
 def _run(
@@ -114,7 +115,7 @@ def _collect(shared: Shared, plan: Plan, found: Iterable[tuple[Fold, Arrays]]) -
     validation = Validation(
         plan, held_out, np.full((len(methods), len(plan.folds), plan.fold_count, len(FACTS)), np.nan)
     )
-    people, tasks, count = shared.edges.shape
+    people, tasks, count = shared.scans.shape
     tallies: dict[int, np.ndarray] = {}  # features × (folds that selected it, summed weights...)
     for fold, arrays in found:
         if (fold.repeat, fold.fold) == EVERYONE:
@@ -135,14 +136,14 @@ def _collect(shared: Shared, plan: Plan, found: Iterable[tuple[Fold, Arrays]]) -
 
 
 def _edge_use(shared: Shared, means: np.ndarray) -> EdgeUse:
-    _, tasks, count = shared.edges.shape
+    _, tasks, count = shared.scans.shape
     if rotation := shared.rotation:
         for panel in rotation.panels:
             rotated = means[panel.first_feature :][: len(panel.pivots)]
             if rotated[0, 0]:
                 features = panel.task * count + rotation.whole
                 means[features, 0] += rotated[0, 0]
-                means[features, 1:] += rotation.edge_weights(shared.edges, panel.task, rotated[:, 1:])
+                means[features, 1:] += rotation.edge_weights(shared.scans, panel.task, rotated[:, 1:])
     features = np.flatnonzero(means[: tasks * count, 0])
     weights = means[features, 1:]
     weight = weights[:, 0] if weights.shape[1] == 1 else np.sqrt((weights**2).mean(axis=1))

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 from nimiss.errors import InputError
 from nimiss.options.base import Coerce, Names, Source, Text, between, choices, split_list, whole
 from nimiss.options.connectomes import ConnectomeOptions
+from nimiss.options.impute import PHENOTYPE_IMPUTERS
 
 CONNECTOME_IMPUTERS = ("task-average", "mean", "constant", "rmc", "knn")
-PHENOTYPE_IMPUTERS = ("pca", "pmm", "forest", "mean", "none")
 LEAVE_ONE_OUT = "loo"
 
 
@@ -64,7 +64,7 @@ class PredictionOptions(PeopleOptions):
     """What imputation is compared with: complete-case, single-task, or none."""
     auxiliary: Names = ()
     """Columns that help to impute the target of training people."""
-    phenotype_imputers: Annotated[Names, choices(*PHENOTYPE_IMPUTERS)] = ()
+    phenotype_imputers: Annotated[Names, choices(*PHENOTYPE_IMPUTERS, "none")] = ()
     """pca, pmm, forest, mean, none, or all. Default: pca with --auxiliary or --pc1, else none."""
     components: Annotated[int | None, whole(0, 1000)] = None
     """Components of the pca imputer. Default: by generalised cross-validation."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nimiss.cpm.features import Features, Fill
 from nimiss.cpm.imputers import averages, knn, rmc
-from nimiss.cpm.panels import EdgePanel
+from nimiss.cpm.panels import EdgePanel, Scans
 from nimiss.cpm.problem import Problem
 
 IMPUTERS: dict[str, Callable[[Features], Fill]] = {
@@ -32,15 +32,13 @@ def fill_connectomes(
     The imputer is fitted on `training`, or else on `edges`. An edge that no training person has stays NaN.
     """
     first = 0 if training is None else len(training)
-    everyone = np.ascontiguousarray(edges if training is None else np.concatenate([training, edges]), np.float32)
-    scans = np.ones(everyone.shape[:2], bool)
-    if present is not None:
-        scans[first:] = present
-    problem = Problem(np.arange(len(everyone)), first or len(edges), np.empty((len(everyone), 0)), 0)
+    everyone = edges if training is None else np.concatenate([training, edges])
+    scans = Scans.of(everyone, None if present is None else np.pad(present, ((first, 0), (0, 0)), constant_values=True))
+    problem = Problem.without_target(len(everyone), first or len(edges))
     columns = np.arange(everyone.shape[2])
-    features = Features(problem, [(EdgePanel(everyone, scans, task), columns) for task in range(everyone.shape[1])])
+    features = Features(problem, [(EdgePanel(scans, task), columns) for task in range(everyone.shape[1])])
     fill = IMPUTERS[imputer](features)
-    filled = everyone[first:].copy()
+    filled = scans.edges[first:].copy()
     for block in features:
         wanted = block.gappy >= first
         rows = block.gappy[wanted]
