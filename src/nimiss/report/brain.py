@@ -42,7 +42,6 @@ def map_plot(
 ) -> Plot:
     """What `highlight` leaves out is faded. Without `signed` the scale does not centre on 0. NaN is no fit."""
     values = np.where(np.isfinite(values), values, np.nan)
-    highlight = highlight if highlight is not None and highlight.any() else None
     if isinstance(space, Edges):
         return matrix_plot(space, values, name, caption, label)
     if is_drawn_as_brain(space):
@@ -93,6 +92,7 @@ def _brain(
 ) -> Figure:
     from nimiss.report.mosaic import KEY_HEIGHT, mosaic
 
+    highlight = highlight if highlight is not None and highlight.any() else None  # else all would be faded
     known = values[~np.isnan(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     top = max(-low, high) or 1.0

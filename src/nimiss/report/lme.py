@@ -18,6 +18,7 @@ from nimiss.report.lme_tables import (
     discoveries,
     is_single,
     ladder_table,
+    overview_table,
     strongest_table,
     term_table,
     variance_table,
@@ -26,6 +27,7 @@ from nimiss.report.missing import flow_plot, visit_blocks
 from nimiss.report.networks import connectome_plot
 from nimiss.report.page import Block, Page
 
+_NOTABLE_GAPS = 0.95
 _MOST_TERMS_DRAWN = 3  # a brain is about a megabyte, and the report must fit in an e-mail
 
 
@@ -41,6 +43,7 @@ def compose(findings: Findings) -> Page:
         names = file_labels(summary.leading[:_MOST_TERMS_DRAWN])
         first, *others = (_term_blocks(findings, space, term, name) for term, name in names.items())
         finding = first + _strongest_trajectory(summary, space)
+        finding.append(overview_table(summary, space, findings.options.alpha))
         sections["Other terms"] = [block for blocks in others for block in blocks]
     sections["Available data against complete cases"] = comparison_blocks(findings, space)
     sections["The model"] = [
@@ -130,12 +133,14 @@ def _people(summary: Summary, space: Space) -> list[Block]:
     blocks: list[Block] = [flow_plot(summary.flow)] if len(summary.flow) > 1 else []
     blocks += visit_blocks(summary.visits) if summary.visits else []
     available = summary.analyses["available"]
-    if np.ptp(available.n_obs):
-        caption = (
-            f"The number of observations at each {space.noun[0]}, from {available.n_obs.min():,.0f} to "
-            f"{available.n_obs.max():,.0f}. A row that lacks one {space.noun[0]} still counts at the others."
+    fewest, most = available.n_obs.min(), available.n_obs.max()
+    if fewest < most:
+        text = (
+            f"Each {space.noun[0]} has from {fewest:,.0f} to {most:,.0f} observations: a row that lacks one "
+            f"{space.noun[0]} still counts at the others."
         )
-        blocks.append(map_plot(space, available.n_obs, "observations", caption, "Observations", signed=False))
+        plot = map_plot(space, available.n_obs, "observations", text, "Observations", signed=False)
+        blocks.append(plot if fewest < _NOTABLE_GAPS * most else text)
     if summary.coverage:
         results = "; ".join(f"{term}, p = {p:.2g}" for term, p in summary.coverage.items())
         blocks.append(

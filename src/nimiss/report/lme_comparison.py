@@ -30,10 +30,9 @@ def comparison_blocks(findings: Findings, space: Space) -> list[Block]:
         return []
     available, complete = summary.analyses.values()
     blocks: list[Block] = [
-        f"The available-data analysis uses {counted(available.rows, 'observation')} of {available.people:,} people, and "
-        f"the complete-case analysis {complete.rows:,} of {complete.people:,}. The first is valid if what is missing "
-        "depends on earlier outcomes or on the model's variables; the second only if it depends on no outcome at all. "
-        "Where they differ, prefer the first."
+        f"The available data are {counted(available.rows, 'observation')} of {available.people:,} people, and the "
+        f"complete cases {complete.rows:,} of {complete.people:,}. The first analysis stays valid when missing a visit "
+        "depends on a person's observed outcomes; the second does not. Where they differ, prefer the first."
     ]
     if is_single(space):
         main_figure_is_another = summary.trajectories(0) is not None
@@ -77,6 +76,11 @@ def _counts_table(findings: Findings, space: Space) -> Table:
     terms = [*summary.leading[:_MOST_TERMS], *(step.formula for step in summary.analyses["available"].steps[1:])]
     counts = findings.table("comparison").set_index("term").loc[terms].reset_index()
     counts = counts[counts.correction != "none"].assign(correction=counts.correction.map(_CORRECTIONS))
+    complete = summary.analyses["complete"]
+    unestimated = [term for term in summary.leading if np.isnan(complete.test(term).p).all()]
+    counts[["complete", "both"]] = (
+        counts[["complete", "both"]].astype(float).mask(counts.term.isin(unestimated), axis=0)
+    )
     counts.columns = ["Term or model", "Correction", *ANALYSIS_NAMES.values(), "Both"]
     return Table(f"Counts of {space.noun[1]} significant at {findings.options.alpha:g} (comparison.tsv).", counts)
 
@@ -134,7 +138,7 @@ def _aic_plot(available: Analysis, complete: Analysis, alpha: float, space: Spac
         return _with_legend(figure)
 
     caption = (
-        "How far each step of the ladder of models lowers the AIC. Below the line, the available data give the stronger "
+        "How far each step of the ladder of models lowers the AIC. Below the line, the available data give stronger "
         f"evidence for the larger model. Marks show which likelihood-ratio tests pass Bonferroni's {alpha:g}."
     )
     return Plot("aic", caption + _thinned(space), draw)
@@ -142,10 +146,10 @@ def _aic_plot(available: Analysis, complete: Analysis, alpha: float, space: Spac
 
 def _against(axes: Axes, available: np.ndarray, complete: np.ndarray, kinds: Kinds, title: str) -> None:
     neither = ("Neither", "#C8C8C8", ~np.any([members for _, _, members in kinds], axis=0))
-    many = len(available) > 500
-    size = 1.8 if many else 4
-    for (text, colour, members), marker in zip([neither, *kinds], ".o^s", strict=True):
+    for (text, colour, members), marker in zip([neither, *kinds], "oo^s", strict=True):
         shown = np.flatnonzero(members)[:: max(1, -(-members.sum() // _MOST_POINTS))]
+        many = len(shown) > 200
+        size = 2 if many else 4
         axes.plot(available[shown], complete[shown], marker, label=text, color=colour, ms=size, mew=0, rasterized=many)
     ends = (*axes.get_xlim(), *axes.get_ylim())
     limits = min(ends), max(ends)

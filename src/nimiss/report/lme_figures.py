@@ -44,9 +44,7 @@ def _draw_trajectories(trajectories: Trajectories) -> Figure:
         points = trajectories.points[trajectories.points.group == level]
         _people_lines(axes, points)
         for analysis, curve in curves.groupby("analysis", sort=False):
-            colour, style = ANALYSIS_COLOURS[analysis], "-" if analysis == "available" else "--"
-            axes.fill_between(curve.time, curve.low, curve.high, color=colour, alpha=0.25, linewidth=0, zorder=2)
-            axes.plot(curve.time, curve["mean"], style, color=colour, linewidth=1.8, label=ANALYSIS_NAMES[analysis])
+            _fitted_mean(axes, curve, points.time, analysis)
         if trajectories.group:
             axes.set_title(f"{short(trajectories.group)} {short(str(level))} (n = {points.person.nunique():,})")
         if ticks := trajectories.ticks:
@@ -61,13 +59,26 @@ def _draw_trajectories(trajectories: Trajectories) -> Figure:
     return figure
 
 
+def _fitted_mean(axes: Axes, curve: pd.DataFrame, seen: pd.Series, analysis: str) -> None:
+    """Only over the times at which this group was seen."""
+    if seen.empty:
+        return
+    times = np.unique(curve.time.clip(seen.min(), seen.max()))
+    mean, low, high = (np.interp(times, curve.time, curve[name]) for name in ("mean", "low", "high"))
+    colour, style = ANALYSIS_COLOURS[analysis], "-" if analysis == "available" else "--"
+    axes.fill_between(times, low, high, color=colour, alpha=0.25, linewidth=0, zorder=2)
+    axes.plot(times, mean, style, color=colour, linewidth=1.8, label=ANALYSIS_NAMES[analysis])
+    if len(times) == 1:
+        axes.errorbar(times, mean, [mean - low, high - mean], fmt="o", color=colour, markersize=4)
+
+
 def _people_lines(axes: Axes, points: pd.DataFrame) -> None:
     people = points.person.unique()
     shown = points[points.person.isin(people[:: max(1, -(-len(people) // _MOST_PEOPLE))])]
     means = shown.groupby(["person", "time"], as_index=False).value.mean()  # over the conditions of a visit
     lines = np.split(means[["time", "value"]].to_numpy(), np.flatnonzero(np.diff(means.person)) + 1)
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.4, alpha=0.5, zorder=1))
-    axes.plot(means.time, means.value, ".", color=GREY, markersize=2, alpha=0.6, markeredgewidth=0, zorder=1)
+    axes.plot(means.time, means.value, ".", color=GREY, markersize=3.5, alpha=0.7, markeredgewidth=0, zorder=1)
 
 
 def _draw_coefficients(summary: Summary) -> Figure:

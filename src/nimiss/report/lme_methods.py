@@ -28,7 +28,7 @@ def assumptions(findings: Findings, space: Space) -> list[str]:
         lines.append(f"One formula, and one reason for missing visits, holds at every {space.noun[0]}.")
     if space.is_image and findings.options.zeros != "values":
         lines.append(
-            "An exact 0 in an image is lost coverage. Smoothing turns lost coverage into small values that count as data."
+            "An exact 0 in an image is lost coverage. Smoothing turns it into small values, which count as data."
         )
     if available.family_wise:
         lines.append(
@@ -54,7 +54,7 @@ def inference_table(findings: Findings, space: Space) -> Table:
         "Sample": f"{counted(available.rows, 'observation')} of {counted(available.people, 'person', 'people')}",
         "Statistic": f"Two-sided t, or F, with standard errors from {options.se} information",
         "Degrees of freedom": "Satterthwaite's" + _df_range(available, summary.leading[0]),
-        "Correction": f"False discovery rate and Bonferroni at {options.alpha:g}, over the {space.noun[1]} of each term",
+        "Correction": f"False discovery rate and Bonferroni at {options.alpha:g}, over each term's {space.noun[1]}",
     }
     for term, tested in available.family_wise.items():
         items[f"Family-wise test of {term}"] = (

@@ -52,6 +52,17 @@ def strongest_table(analysis: Analysis, space: Space, term: str) -> Table:
     return Table(f"The {space.noun[1]} with the smallest p for {term}.", rows)
 
 
+def overview_table(summary: Summary, space: Space, alpha: float) -> Table:
+    rows = []
+    for name in coefficient_order(summary):
+        test = summary.analyses["available"].t_tests[name]
+        signs, known = test.estimate[test.p_fdr <= alpha], test.estimate[~np.isnan(test.estimate)]
+        rows.append((name, len(known), np.median(known) if len(known) else None, np.sum(signs > 0), np.sum(signs < 0)))
+    columns = ["Term", "Estimated at", "Median estimate", "Positive", "Negative"]
+    caption = f"Every coefficient, with its counts of significant {space.noun[1]} (false discovery rate {alpha:g})."
+    return Table(caption, pd.DataFrame(rows, columns=columns))
+
+
 def cluster_table(findings: Findings, space: Space, term: str) -> Block:
     clusters, options = findings.table("clusters"), findings.options
     clusters = clusters[(clusters.analysis == "available") & (clusters.term == term)].sort_values(

@@ -16,7 +16,8 @@ def mosaic(space: Grid | Mesh | Cifti, colours: np.ndarray, marked: np.ndarray |
     """`colours` is outcomes × RGB, from 0 to 1."""
     outcome, shade, titles = _assembled(views_of(space, marked))
     palette = np.concatenate([colours, [[1, 1, 1], [0.9, 0.9, 0.9]]]).astype(np.float32)
-    picture = (palette[outcome] * (255 * shade)[..., None]).astype(np.uint8)
+    depth = 0.4 + 0.6 * palette.min(axis=1)  # full shading would change what a strong colour means
+    picture = (palette[outcome] * (255 * (1 - depth[outcome] * (1 - shade)))[..., None]).astype(np.uint8)
     if outline and marked is not None:
         inside = np.append(marked, [False, False])[outcome]
         beside = np.any([np.roll(inside, step, axis) for step in (-1, 1) for axis in (0, 1)], axis=0)

@@ -123,7 +123,7 @@ def _surface_views(surface: Surface) -> list[View]:
     facets = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     count = len(surface.coordinates)
     normals = np.column_stack([np.bincount(surface.faces.ravel(), part.repeat(3), count) for part in facets.T])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+    normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)
     extent = np.ptp(surface.coordinates, axis=0)
     scale = (_SURFACE_PIXELS - 1) / (extent.max() or 1)
     views = []

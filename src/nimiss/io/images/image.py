@@ -24,7 +24,7 @@ MOST_VOXELS = 512**3
 MOST_VOLUMES = 1_000_000
 _LONGEST_AXIS = 2048  # of a real volume; FreeSurfer stores a surface's vertices along one axis
 _BYTES_AT_ONCE = 1 << 24
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, AssertionError),
     *(zlib.error, isal_zlib.error, ExpatError, ParseError),
     *(ImageFileError, HeaderDataError, ImageDataError, WrapStructError),
