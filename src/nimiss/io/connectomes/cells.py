@@ -1,15 +1,14 @@
 """The cells of a large grid of numbers in text.
 
-A study has thousands of such files. pandas spends most of its time on their hundreds of columns and NumPy holds the
-GIL, so this kernel reads them instead.
+A study has thousands of such files, gigabytes in all. This kernel reads them on every core, and tells words from
+numbers as it goes, so that headers, labels and stray cells need no second reading.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from nimiss.compiled import kernel
+from nimiss.compiled import kernel, routine
 
 NUMBER, BLANK, TEXT = 0, 1, 2  # words for "missing" or "infinite" are numbers
 _WORDS = dict.fromkeys((b".", b"na", b"n/a", b"nan", b"#n/a", b"<na>", b"none", b"null"), np.nan)
@@ -31,17 +30,18 @@ class Cells:
 
 def read_cells(data: bytes, delimiter: str) -> Cells:
     """`data` ends in a newline. A space as the delimiter means any run of white space."""
-    return Cells(*_parse(np.frombuffer(data, np.uint8), ord(delimiter), _WORD_CODES, _WORD_VALUES, _TENS))
+    eights = np.ndarray(max(0, len(data) - 7), "<i8", data, strides=1)  # the eight bytes from each position on
+    return Cells(*_parse(np.frombuffer(data, np.uint8), eights, ord(delimiter), _WORD_CODES, _WORD_VALUES, _TENS))
 
 
 @kernel
 def _parse(
-    data: np.ndarray, delimiter: int, words: np.ndarray, meanings: np.ndarray, tens: np.ndarray
+    data: np.ndarray, eights: np.ndarray, delimiter: int, words: np.ndarray, meanings: np.ndarray, tens: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     most, lines = 0, 0
-    for byte in data:
-        most += (byte == delimiter) | (byte < _SPACE)
-        lines += byte == _NEWLINE
+    for at in range(len(data)):
+        most += (data[at] == delimiter) | (data[at] < _SPACE)
+        lines += data[at] == _NEWLINE
     values, kinds = np.empty(most, np.float32), np.empty(most, np.uint8)
     starts, offsets = np.zeros(lines + 1, np.int64), np.zeros(lines + 1, np.int64)
     spaced = delimiter == _SPACE
@@ -58,7 +58,7 @@ def _parse(
             sign = -1.0 if data[at] == _MINUS else 1.0
             at += data[at] == _MINUS or data[at] == _PLUS
             unsigned = at
-            value, at = _number(data, at, _COMMA if quoted else mark, tens)
+            value, at = _number(data, eights, at, _COMMA if quoted else mark, tens)
             kind = NUMBER if at > unsigned else BLANK if at == first else TEXT
             word, letters, numeric = 0, 0, at > unsigned
             while data[at] != _NEWLINE and (quoted or not (data[at] == delimiter or (spaced and data[at] < _SPACE))):
@@ -81,24 +81,27 @@ def _parse(
     return values[:cell], kinds[:cell], starts, offsets
 
 
-@kernel
-def _number(data: np.ndarray, start: int, mark: int, tens: np.ndarray) -> tuple[float, Any]:
+@routine
+def _number(data: np.ndarray, eights: np.ndarray, start: int, mark: int, tens: np.ndarray) -> tuple[float, int]:
     """The unsigned number at `start` and where it ends, which is `start` if there is none."""
-    at, one = np.uint64(start), np.uint64(1)  # unsigned, so that indexing needs no test for negative positions
-    digits, power, point = 0, 0, False
+    end, digits, power, point = start, 0, 0, False
     while True:
-        digit = data[at] - _ZERO
+        digit = data[end] - _ZERO
         if 0 <= digit <= 9:
             if digits < 10**17:
                 digits, power = digits * 10 + digit, power - point
             elif not point:
                 power += 1
-        elif not point and (data[at] == _POINT or data[at] == mark):
-            point = True
+            end += 1
+        elif not point and (data[end] == _POINT or data[end] == mark):
+            end, point = end + 1, True
+            while digits < 10**10 and end < len(eights):
+                eight = _eight_digits(eights[end])
+                if eight < 0:
+                    break
+                end, digits, power = end + 8, digits * 10**8 + eight, power - 8
         else:
             break
-        at += one
-    end = np.int64(at)
     if end - start == point:
         return np.nan, start
     if data[end] | _LOWER_CASE == _LETTER_E:
@@ -110,3 +113,14 @@ def _number(data: np.ndarray, start: int, mark: int, tens: np.ndarray) -> tuple[
         power += -exponent if negative else exponent
     scale = tens[min(abs(power), len(tens) - 1)]
     return digits / scale if power < 0 else digits * scale, end
+
+
+@routine
+def _eight_digits(text: int) -> int:
+    """Eight bytes as a number, by sums of pairs of digits, of fours and of eights; -1 unless all are digits."""
+    digits = text & 0x0F0F0F0F0F0F0F0F
+    if text ^ digits != 0x3030303030303030 or (digits + 0x0606060606060606) & 0x1010101010101010:
+        return -1
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return (fours * 10_000 + (fours >> 32)) & 0xFFFFFFFF

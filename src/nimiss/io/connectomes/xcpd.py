@@ -27,7 +27,7 @@ def list_xcpd(folder: Path, atlas: str | None) -> list[ScanFile]:
         if _MATRIX.fullmatch(path.name):
             matrices.append((path, _entities(path)))
         else:
-            quality[path.parent, _run(_entities(path))] = path
+            quality[_run(_entities(path))] = path
     by_run: dict[Run, list[Path]] = defaultdict(list)
     for path, entities in _of_atlas(matrices, atlas, folder):
         by_run[_run(entities)].append(path)
@@ -38,7 +38,7 @@ def list_xcpd(folder: Path, atlas: str | None) -> list[ScanFile]:
             path, named = _one_file(paths), dict(run)
             subject, task, session = named.pop("sub"), named.pop("task", None), named.pop("ses", None)
             label = named.pop("run", "") + "".join(f"_{key}-{value}" for key, value in sorted(named.items()))
-            motion_file = quality.get((path.parent, run))
+            motion_file = quality.get(run)
             motion = _mean_fd(motion_file) if motion_file else nan
             scans.append(ScanFile(path, f"sub-{subject}", task, session, label or None, motion, motion_file))
     return scans
@@ -46,11 +46,12 @@ def list_xcpd(folder: Path, atlas: str | None) -> list[ScanFile]:
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, children, names in os.walk(folder, followlinks=True):
-        too_deep = len(Path(parent).relative_to(folder).parts) >= 5  # also ends a loop of links
+        too_deep = parent.count(os.sep) - str(folder).count(os.sep) >= 5  # also ends a loop of links
         children[:] = [] if too_deep else sorted(name for name in children if name not in _SKIPPED and name[0] != ".")
+        here = Path(parent)
         for name in sorted(names):
             if name.startswith("sub-") and (name.endswith(_QUALITY) or _MATRIX.fullmatch(name)):
-                yield Path(parent, name)
+                yield here / name
 
 
 def _entities(path: Path) -> Entities:
