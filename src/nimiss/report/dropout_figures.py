@@ -89,7 +89,7 @@ def bias_by_strength(summary: pd.DataFrame, studies: pd.DataFrame, options: Drop
                 strengths = np.linspace(draws["strength"].min(), draws["strength"].max(), 25)
                 means, error = smoothed(*draws.to_numpy().T, strengths)
                 bias = means - getattr(options, parameter)
-            colour, label = ANALYSIS_COLOURS[analysis], f"{_SHORT_NAMES[mechanism]}: {ANALYSIS_NAMES[analysis].lower()}"
+            colour, label = ANALYSIS_COLOURS[analysis], f"{_SHORT_NAMES[mechanism]}, {analysis}"
             axes.plot(strengths, bias, line, color=colour, label=label)
             axes.fill_between(strengths, bias - 2 * error, bias + 2 * error, color=colour, alpha=0.2, linewidth=0)
         axes.set_xlabel("Strength (log odds)")
