@@ -21,7 +21,7 @@ CALLS = {
     "pmm": "Reduce(`+`, mice::complete(mice::mice(x, m = 10, method = 'pmm', printFlag = FALSE), 'all')) / 10",
     "forest": "missForest::missForest(x)$ximp",
     # The criterion depends on the columns' units unless they are scaled first.
-    "pca": "missMDA::imputePCA(x, ncp = missMDA::estim_ncpPCA(scale(x))$ncp)$completeObs",
+    "pca": "missMDA::imputePCA(x, ncp = missMDA::estim_ncpPCA(scale(x), ncp.min = 1)$ncp)$completeObs",
 }
 
 

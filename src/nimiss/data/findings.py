@@ -29,6 +29,7 @@ class Findings:
     space: Space | None = None
     maps: list[Map] = field(default_factory=list)
     mapped: frozenset[str] = frozenset()  # tables that `maps` stand in for on disk
+    verbatim: dict[str, pd.DataFrame] = field(default_factory=dict)  # tables as written, where cells must stay as typed
     archives: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # .npz files, by relative path
     matrices: dict[str, np.ndarray] = field(default_factory=dict)  # text files, by relative path
 

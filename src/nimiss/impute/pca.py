@@ -30,7 +30,11 @@ def fill(columns: Columns, rng: np.random.Generator, components: int | None) -> 
 
 
 def fit(columns: Columns, components: int | None) -> Fit:
-    """With no number of components given, take the first local minimum of generalised cross-validation."""
+    """With no number of components given, take the first local minimum of generalised cross-validation.
+
+    The search starts at one. With few columns the criterion often prefers none, even at a correlation of 0.8,
+    whereas one component of unrelated columns is shrunk to almost nothing.
+    """
     rows = _encoded(columns, slice(columns.training))
     n, width = rows.shape
     indicator = np.repeat(columns.classes > 0, np.maximum(columns.classes, 1))
@@ -47,23 +51,24 @@ def fit(columns: Columns, components: int | None) -> Fit:
         return Fit(count, filled, *_iterate(filled, gap_rows, gap_columns, indicator, p, count))
 
     most = min(n - 2, p - 1)
-    if components is not None:
-        return with_components(min(components, most))
+    if components is not None or most <= 1:
+        return with_components(most if components is None else min(components, most))
 
     cells = int((~np.isnan(columns.values[:n])).sum(axis=0) @ np.maximum(columns.classes - 1, 1))
     weights = ~gaps / np.where(indicator, centre, 1)
-    best = with_components(0)
-    least = np.vdot(weights, (start - centre) ** 2)
-    for count in range(1, min(most, MOST_COMPONENTS) + 1):
-        freedom = cells - p - count * (n + p - count - 1)
-        if freedom <= 0:
-            break
-        model = with_components(count)
+
+    def criterion(model: Fit) -> float:
+        freedom = cells - p - model.components * (n + p - model.components - 1)
         residuals = (model.filled - model.centre) @ (np.eye(width) - model.smoother)
-        criterion = np.vdot(weights, residuals**2) * (cells / freedom) ** 2
-        if criterion > least:
+        return np.vdot(weights, residuals**2) / freedom**2 if freedom > 0 else np.inf
+
+    best = with_components(1)
+    least = criterion(best)
+    for count in range(2, min(most, MOST_COMPONENTS) + 1):
+        model = with_components(count)
+        if (score := criterion(model)) >= least:
             break
-        best, least = model, criterion
+        best, least = model, score
     return best
 
 

@@ -17,7 +17,8 @@ _TEXT_COLUMNS = ("subject", "outcome", "term", "pattern", "target", "task", "sel
 def write_findings(findings: Findings, folder: Path, jobs: int) -> None:
     for name in findings.tables:
         if name not in findings.mapped:
-            write_table(findings.table(name), folder / f"{name}.tsv")
+            table = findings.verbatim[name] if name in findings.verbatim else findings.table(name)
+            write_table(table, folder / f"{name}.tsv")
     if findings.maps:
         from nimiss.io.maps import write_maps
 

@@ -22,14 +22,21 @@ class Result:
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
 
-    def __getattr__(self, name: str) -> pd.DataFrame:
-        tables = self.findings.tables if "findings" in vars(self) else {}
+    def __getattr__(self, name: str) -> Any:
+        tables, arrays = (self.findings.tables, self._arrays()) if "findings" in vars(self) else ({}, {})
+        if name in arrays:
+            return arrays[name]
         if name not in tables:
             raise AttributeError(f"This result has no table '{name}'. {suggestion(name, tables)}")
         return self.findings.table(name)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.findings.tables]
+        return [*super().__dir__(), *self.findings.tables, *self._arrays()]
+
+    def _arrays(self) -> dict[str, Any]:
+        """Those of the .npz files at the top of the folder, such as imputed `edges`."""
+        archives = self.findings.archives
+        return {name: array for path in archives if "/" not in path for name, array in archives[path].items()}
 
     def __repr__(self) -> str:
         findings = self.findings
