@@ -20,11 +20,14 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 def label_text(value: object) -> str:
     """A cell as a label. A whole number has no decimals, whichever program stored it as 7.0."""
+    if isinstance(value, str):
+        text = tidy_text(value)
+        return _ZERO_DECIMALS.sub(r"\1", text) if "." in text or "," in text else text
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
         return str(int(value)) if value.is_integer() else str(value)
-    return _ZERO_DECIMALS.sub(r"\1", tidy_text(str(value)))
+    return str(value).strip()
 
 
 def tidy_text(text: str) -> str:
@@ -33,8 +36,8 @@ def tidy_text(text: str) -> str:
 
 
 def level_key(value: object) -> str:
-    """Equal for texts that differ only by letter case or padding."""
-    return " ".join(label_text(value).casefold().split())
+    """Equal for texts that differ only by letter case, padding, the width of letters or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", label_text(value)).casefold().split()).removesuffix(".")
 
 
 def label_key(value: object) -> str:

@@ -21,8 +21,8 @@ class Description:
     little: pd.Series | None  # chisq, df, p
     last_outcome: tuple[float, float] | None  # its odds ratio of leaving for each SD, and the p
     outcomes: int = 1
+    last_outcome_z: np.ndarray | None = None  # for each of several outcomes
     dependent: int = 0  # outcomes whose last value predicts dropout, at a false discovery rate of 5%
-    last_outcome_z: np.ndarray | None = None  # for each outcome
 
     @property
     def against_mcar(self) -> list[str]:

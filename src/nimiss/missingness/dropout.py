@@ -89,7 +89,7 @@ def covariate_design(
     return whole[:, kept], tuple(name for name, _, _ in chosen), tuple(owner for _, owner, _ in chosen)
 
 
-def coefficient_table(outcomes: Sequence[str], terms: Sequence[str], fit: Logistic) -> pd.DataFrame:
+def coefficient_table(outcomes: Sequence[str | None] | np.ndarray, terms: Sequence[str], fit: Logistic) -> pd.DataFrame:
     z = (fit.estimate / fit.se).ravel()
     return pd.DataFrame(
         {

@@ -178,14 +178,12 @@ def _assumptions(found: Description) -> list[str]:
     lines = []
     if found.has_order:
         lines.append(
-            f"The planned visits are {listing(found.visits.planned, 12)}, in that order, for everyone. A dropout has no "
-            "usable data at the last or later. Someone who was never invited back counts as one too; if the plan was "
-            "different, use --visits or --where."
+            f"The planned visits are {listing(found.visits.planned, 12)}, in that order, for everyone. A dropout has "
+            "no usable data at the last or later. Someone who was never invited back counts as one too; if the plan "
+            "was different, use --visits or --where."
         )
     if found.outcomes > 1:
-        lines.append(
-            "The average outcome is the mean of all outcomes, each first standardised. It can hide opposite effects."
-        )
+        lines.append("The average outcome is the mean of all, each first standardised. It can hide opposite effects.")
     if found.little is not None:
         lines.append("Little's test compares means across patterns, and takes the values as jointly normal.")
     lines.append("People are taken as independent. With relatives in the sample, p-values are somewhat too small.")
@@ -211,7 +209,8 @@ def _methods(findings: Findings, found: Description) -> str:
         model = "Dropout was modelled by discrete-time" if found.has_order else "Lacking a scan was modelled by"
         text += f" {model} logistic regression" + (f" on {listing(terms, _MOST_ROWS)}." if terms else ".")
     if found.last_outcome:
-        text += f" The odds ratio for each SD of the outcome was {found.last_outcome[0]:.2f} ({p_text(found.last_outcome[1])})."
+        ratio, p = found.last_outcome
+        text += f" The odds ratio for each SD of the outcome was {ratio:.2f} ({p_text(p)})."
     if found.little is not None:
         text += f" The test of missingness completely at random (@little) on {found.outcome} gave {found.little_text}."
     return text

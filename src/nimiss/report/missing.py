@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from nimiss.data.visits import Visits, pattern_counts
 from nimiss.errors import counted
 from nimiss.report.page import Block, Plot
-from nimiss.report.style import BLUE, GREY, ORANGE, PALETTE, SKY, VERMILION, new_figure
+from nimiss.report.style import BLACK, BLUE, GREY, ORANGE, PALETTE, SKY, VERMILION, new_figure
 
 _MOST_PATTERNS = 14
 _MOST_LINES = 600  # people drawn by age; more would be a solid block
@@ -95,7 +96,7 @@ def _label_columns(axes: Axes, labels: Sequence[str], room: int) -> None:
     step = -(-len(labels) // 20)
     shown = [shortened(label) for label in labels[::step]]
     slanted = len(shown) * (max(map(len, shown)) + 1) > room
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(0, len(labels), step), shown, **slant)
 
 
@@ -161,7 +162,7 @@ def _draw_ages(visits: Visits, ages: np.ndarray, name: str) -> Figure:
     for chosen, colour, marker, label in (
         (visits.kept & complete, ORANGE, "o", "Complete case"),
         (visits.kept & ~complete, BLUE, "o", "Other people"),
-        (visits.excluded, VERMILION, "x", "Excluded"),
+        (visits.excluded, BLACK, "x", "Excluded"),
     ):
         if (chosen := chosen & rows & np.isfinite(place)).any():
             width, area = (0.7, 2 * size) if marker == "x" else (0, size)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nimiss.data.labels import ROW_NAMES, match_labels, visit_key
+from nimiss.data.labels import ROW_NAMES, label_key, match_labels, visit_key
 from nimiss.data.outcomes import Outcomes
 from nimiss.data.visit_order import clock_column
 from nimiss.data.visits import Visits
@@ -148,7 +148,10 @@ def _nested_subject(table: pd.DataFrame, subject: str, formula: "Formula") -> st
 def _one_label_a_person(column: pd.Series) -> pd.Series:
     """`sub-01` in one row and `01` in another are one person."""
     column = column.astype("category")
-    first = match_labels(column.cat.categories, column.cat.categories)
+    positions: dict[str, int] = {}
+    first = np.array(
+        [positions.setdefault(label_key(label), at) for at, label in enumerate(column.cat.categories.tolist())]
+    )
     if (first == np.arange(len(first))).all():
         return column
     merged = pd.Categorical.from_codes(np.append(first, -1)[column.cat.codes], column.cat.categories)
@@ -165,7 +168,7 @@ def _outcome_columns(joined: Joined, options: StudyOptions, variables: set[str],
     exact = {name for name in options.outcomes if not is_glob(name) or name in table}
     text = set(table.select_dtypes("category"))
     passed = {name for name in found if freesurfer.is_whole_brain(name) or name in text or name in variables}
-    passed = (passed | {options.visit}).intersection(found) - exact
+    passed = (passed | {name for name in found if name == options.visit}) - exact
     if len(passed) == len(found):
         if not options.outcomes:
             raise InputError("The --data tables add no column of numbers. Name the outcomes with --outcomes.")

@@ -82,7 +82,9 @@ class _Column:
         values[stored] = [cell for cell, is_number in zip(self.cells, stored, strict=True) if is_number]
         stray = np.isnan(values) & ~self.missing
         if stray.any():
-            if strict and self.counts[stray].sum() <= self.counts[~stray & ~self.missing].sum():
+            numeric = ~stray & ~self.missing
+            is_outnumbered = self.counts[stray].sum() <= self.counts[numeric].sum() or stray.sum() < numeric.sum() / 2
+            if strict and is_outnumbered:
                 place, text = self._first(stray)
                 raise InputError(
                     f"{place} holds '{text[:40]}' among numbers. Correct it; or add --na-values "
@@ -112,7 +114,7 @@ class _Column:
         totals: dict[str, int] = {}
         for text, count in zip(texts, self.counts.tolist(), strict=True):
             totals[text] = totals.get(text, 0) + count
-        keys = {text: " ".join(text.casefold().split()) for text in totals}
+        keys = {text: level_key(text) for text in totals}
         spelling = {keys[text]: text for text in sorted(totals, key=lambda text: (totals[text], text))}
         return self._categorical([spelling[keys[text]] for text in texts])
 

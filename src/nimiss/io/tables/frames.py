@@ -20,4 +20,6 @@ def frame_sheet(frame: pd.DataFrame, named: Sequence[str]) -> Sheet:
         frame = pd.concat([frame.index.to_frame(index=False)[levels], frame.reset_index(drop=True)], axis=1)
     elif frame.index.names == [None] and frame.index.inferred_type == "string":
         frame = pd.concat([pd.DataFrame({"": frame.index}), frame.reset_index(drop=True)], axis=1)
-    return headed_sheet(_NAME, frame, column_names(frame.columns, named), np.arange(len(frame)) + 1, named, ".")
+    return headed_sheet(
+        _NAME, frame.infer_objects(), column_names(frame.columns, named), np.arange(len(frame)) + 1, named, "."
+    )

@@ -34,5 +34,5 @@ def parcel_columns(columns: Sequence[str]) -> list[str]:
 
 
 def scan_name(label: str) -> str:
-    """The fsid of a longitudinal run, which FreeSurfer calls <fsid>.long.<base>."""
-    return label.partition(".long.")[0]
+    """The fsid of a longitudinal run, which FreeSurfer calls <fsid>.long.<base>, without any folder."""
+    return label.rstrip("/").rpartition("/")[2].partition(".long.")[0]

@@ -14,6 +14,7 @@ from nimiss.errors import InputError
 from nimiss.io.tables.sheet import Sheet
 
 HEADER_WITHIN = 50  # rows that are not blank
+_SUMMARY = re.compile(r"(?:(?:grand )?totals?|sum|mean|average|median|std\.? ?dev\.?|summe|gesamt):?", re.I)
 _UNNAMED = "unnamed column "
 _NDA_DESCRIPTION = "Subject ID how it"  # how the row of descriptions in an NDA download begins, under src_subject_id
 
@@ -39,13 +40,13 @@ def find_header(rows: Sequence[Sequence[str]], named: Sequence[str]) -> tuple[in
 
     Where names do not settle it, a title is told from the header by being narrower than the table.
     """
-    filled = [{cell.strip().casefold() for cell in row} - {""} for row in rows]
-    widths = [sum(1 for cell in row if cell.strip()) for row in rows]
+    widths = [len(row) - row.count("") for row in rows]
     usual = median_low([width for width in widths if width > 1] or [1])
     names = {level_key(name) for name in named}
     globs = [name for name in names if is_glob(name)]
     best, best_score = 0, (-1, False, False)
-    for position, cells in enumerate(filled):
+    for position, row in enumerate(rows):
+        cells = {cell.strip().casefold() for cell in row} - {""}
         held = len(names & cells) + sum(bool(matching(glob, cells)) for glob in globs)
         score = (held, widths[position] >= max(usual - 1, min(usual, 2)), not cells.isdisjoint(ID_COLUMNS))
         if cells and score > best_score:
@@ -72,43 +73,45 @@ def column_names(header: Sequence[object], named: Sequence[str]) -> list[str]:
 def headed_sheet(
     name: str, cells: pd.DataFrame, names: list[str], rows: np.ndarray, named: Sequence[str], decimal: str | None = None
 ) -> Sheet:
-    """The sheet without blank rows, blank columns and repeated columns."""
+    """The sheet without blank columns, copies of columns, and the NDA's row of descriptions."""
     cells = cells.set_axis(names, axis=1).reset_index(drop=True)
     nameless = [position for position, column in enumerate(names) if column.startswith((_UNNAMED, ROW_NAMES))]
-    dropped = {position for position in nameless if _blank(cells.iloc[:, position]).all()}
-    dropped |= _repeated_columns(name, cells, named)
-    if dropped:
-        cells = cells.iloc[:, [position for position in range(len(names)) if position not in dropped]]
-    keep = ~_blank_rows(cells)
-    if "src_subject_id" in cells and len(cells):
-        keep[0] &= not str(cells["src_subject_id"].iloc[0]).startswith(_NDA_DESCRIPTION)
-    if not keep.all():
-        cells, rows = cells[keep].reset_index(drop=True), rows[keep]
-    return Sheet(name, cells, rows, decimal)
+    if blank := {position for position in nameless if _is_blank(cells.iloc[:, position])}:
+        cells = cells.iloc[:, [position for position in range(len(names)) if position not in blank]]
+    if cells.columns.has_duplicates:
+        cells = _with_distinct_headings(name, cells, named)
+    ids = [position for position, column in enumerate(cells.columns) if column.casefold() in ID_COLUMNS]
+    if len(cells) and any(str(cells.iat[0, position]).startswith(_NDA_DESCRIPTION) for position in ids):
+        cells, rows = cells.iloc[1:].reset_index(drop=True), rows[1:]
+    sheet = Sheet(name, cells, rows, decimal)
+    if not cells.empty:
+        _refuse_summary_rows(sheet, {0, *ids})
+    return sheet
 
 
-def _repeated_columns(name: str, cells: pd.DataFrame, named: Sequence[str]) -> set[int]:
-    """Later copies of a heading, as pasting two tables side by side leaves them."""
-    repeats = np.flatnonzero(cells.columns.duplicated())
-    used = {column for pattern in named for column in matching(pattern, cells.columns[repeats])}
-    for column in dict.fromkeys(cells.columns[repeats]):
-        copies = cells[column]
-        differ = any(not copies.iloc[:, 0].equals(copy) for _, copy in copies.items())
-        if differ and (column in used or not named or column.casefold() in ID_COLUMNS):
-            raise InputError(f"{name} has several columns called '{column}', and they differ. Rename all but one.")
-    return set(repeats.tolist())
+def _with_distinct_headings(name: str, cells: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
+    """Tables pasted side by side repeat headings. A copy goes; a different column is numbered, unless it is used."""
+    first: dict[str, int] = {}
+    kept = {}
+    for position, column in enumerate(cells.columns):
+        if first.setdefault(column, position) == position:
+            kept[position] = column
+        elif not cells.iloc[:, position].equals(cells.iloc[:, first[column]]):
+            if column.casefold() in ID_COLUMNS or any(matching(pattern, [column]) for pattern in named):
+                raise InputError(f"{name} has several columns called '{column}', and they differ. Rename all but one.")
+            kept[position] = f"{column} (column {position + 1})"
+    return cells.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
 
 
-def _blank(column: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column):
-        return column.isna().to_numpy()
-    return (column.isna() | (column.astype("str").str.strip() == "")).to_numpy()
+def _refuse_summary_rows(sheet: Sheet, label_columns: Iterable[int]) -> None:
+    """A row of totals under the data would pass for a participant."""
+    for position in label_columns:
+        column = sheet.cells.iloc[:, position]
+        for row, cell in column.tail(5).items():
+            if isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip()) and (column == cell).sum() == 1:
+                place = sheet.cell(row, column.name)
+                raise InputError(f"{place} says '{cell}', so that row is a summary, not data. Remove it.")
 
 
-def _blank_rows(cells: pd.DataFrame) -> np.ndarray:
-    blank = np.ones(len(cells), dtype=bool)
-    for position in range(cells.shape[1]):
-        blank[blank] = _blank(cells.iloc[:, position][blank])
-        if not blank.any():
-            break
-    return blank
+def _is_blank(column: pd.Series) -> bool:
+    return all(isinstance(cell, str) and not cell.strip() for cell in column.dropna())

@@ -3,9 +3,11 @@
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +15,27 @@ import pandas as pd
 
 from nimiss.errors import InputError, counted
 from nimiss.io.tables.header import HEADER_WITHIN, column_names, find_header, headed_sheet
-from nimiss.io.tables.numbers import MISSING, decimal_mark
+from nimiss.io.tables.numbers import MISSING, decimal_mark, is_missing, parse_numbers
 from nimiss.io.tables.sheet import MAX_BYTES, Sheet, check_size
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is right: by its looks, a table is no language
 _SAMPLE = 12_000  # characters from which the dialect is told
 _SAMPLE_COLUMNS = 200  # of the first rows, from which the decimal mark is told
+_WIDE = 500  # columns
 _PADDING = re.compile(r" *([,;\t\n]) *| +")
-_CONTINUED = re.compile(r"[ \t]\\[ \t]*$", re.MULTILINE)  # AFNI's tables are lines of a shell command
+# AFNI's and qdec's tables align their columns with any mix of tabs and spaces; AFNI's may be lines of a shell command.
+_ALIGNED = re.compile(
+    r"[ \t]\\[ \t]*$"
+    r"|^(?= *fsid\s|.*[ \t]InputFile[ \t]*$)(?!.*[,;])(?:[^\t\n]*$|.*\S[ \t]{2,}\S)",
+    re.MULTILINE,
+)
+_BEFORE_HEADER = ("#", "-dataTable")
 
 
 def text_sheet(path: Path, named: Sequence[str], is_text: Callable[[str], bool]) -> Sheet:
     text = read_text(path)
     check_size(path, rows=text.count("\n"))
-    delimiter = " " if _CONTINUED.search(text, 0, _SAMPLE) else _delimiter(text)
+    delimiter = " " if _ALIGNED.search(text, 0, _SAMPLE) else _delimiter(text)
     lines = text.split("\n")
     del text
     if delimiter == " ":
@@ -46,7 +56,8 @@ def read_text(path: Path) -> str:
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read ({error}). Check the file, or copy it again.") from None
     check_size(path, size=len(data))
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(f"{path} is not a table in plain text. Save it as CSV (UTF-8) or as .xlsx.")
     text = str(match).replace("\r\n", "\n").replace("\r", "\n")
@@ -72,6 +83,12 @@ def _parse(name: str, lines: list[str], delimiter: str, named: Sequence[str], is
         raise InputError(f"{name} is empty. Check that it was saved whole.")
     position, _ = find_header(head, named)
     header, below, start = head[position], head[position + 1 :], ends[position]
+    has_comments = delimiter == " " or header[0].strip() == "fsid"  # a person whom the user has commented out
+    if delimiter == " " and header[0] in _BEFORE_HEADER and len(header) > 1:
+        header = header[1:]
+    if has_comments:
+        lines = ["" if line.startswith("#") else line for line in lines]
+        below = [row for row in below if not row[0].startswith("#")]
     if below and all(len(row) == len(header) + 1 for row in below) and any(row[-1].strip() for row in below):
         header = _with_row_names(name, header, below)
     check_size(name, rows=len(lines), columns=len(header))
@@ -79,23 +96,61 @@ def _parse(name: str, lines: list[str], delimiter: str, named: Sequence[str], is
     decimal = decimal_mark(cell.strip() for row in below for cell in row[:_SAMPLE_COLUMNS])
     if decimal is None and delimiter == ";" and any("," in cell for row in below for cell in row):
         decimal = ","
-    names = column_names(header, named)
-    texts = {position: "str" for position, column in enumerate(names) if is_text(column)}
-    cells = pd.read_csv(
-        io.BytesIO("\n".join(body).encode()),
+    names = column_names([header[0].removeprefix("# "), *header[1:]], named)
+    texts = [position for position, column in enumerate(names) if is_text(column)]
+    mark = "," if decimal == "," != delimiter else "."
+    read = partial(_read, delimiter=delimiter, mark=mark, missing=[""] if len(texts) == len(names) else MISSING)
+    types = dict.fromkeys(texts, "str")
+    cells = None
+    if len(names) > _WIDE and body:
+        cells = _wide_cells(body, delimiter, len(names), _last_word(below[:1], texts, mark) + 1, types, read)
+    if cells is None:
+        cells = read("\n".join(body), len(names), types)
+    return headed_sheet(name, cells, names, numbers, named, decimal)
+
+
+def _read(
+    text: str, width: int, types: dict[int, str], *, delimiter: str, mark: str, missing: Sequence[str]
+) -> pd.DataFrame:
+    return pd.read_csv(
+        io.BytesIO(text.encode()),
         sep=delimiter,
-        names=range(len(names)),
-        usecols=range(len(names)),
+        names=range(width),
+        usecols=range(width),
         index_col=False,
-        dtype=texts,
-        decimal="," if decimal == "," != delimiter else ".",
-        na_values=[""] if len(texts) == len(names) else MISSING,
+        dtype=types,
+        decimal=mark,
+        na_values=missing,
         keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
-        low_memory=False,
+        low_memory=len(types) == width,  # in pieces, unless a column's type has to be told from all of it
     )
-    return headed_sheet(name, cells, names, numbers, named, decimal)
+
+
+def _last_word(rows: list[list[str]], texts: list[int], mark: str) -> int:
+    """The last column that is wanted as text, or that holds some in these rows."""
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        words = np.flatnonzero(np.isnan(parse_numbers(cells, mark))).tolist()
+        texts = texts + [at for at in words if not is_missing(cells[at])]
+    return max(texts, default=0)
+
+
+def _wide_cells(
+    body: list[str], delimiter: str, width: int, first: int, types: dict[int, str], read: Callable[..., pd.DataFrame]
+) -> pd.DataFrame | None:
+    """pandas pays for each column, so those from `first` on are read as one. None if they are not all numbers."""
+    if first > width / 2:
+        return None
+    tails = [line.split(delimiter, first)[first] for line in body]
+    try:
+        column = read("\n".join([*tails, ""]).replace(delimiter, "\n"), 1, {0: "float"})[0]
+        numbers = pd.DataFrame(column.to_numpy().reshape(len(body), width - first), columns=range(first, width))
+    except ValueError:
+        return None
+    heads = (line[: len(line) - len(tail)] for line, tail in zip(body, tails, strict=True))
+    return read("\n".join(heads), first, types).join(numbers)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -125,11 +180,12 @@ def _with_row_names(name: str, header: list[str], below: list[list[str]]) -> lis
 def _body(name: str, lines: list[str], start: int, delimiter: str, header: list[str]) -> tuple[list[str], np.ndarray]:
     """The rows under the header and their line numbers. A ragged row is refused: its values may have shifted."""
     width = len(header)
-    needed = max(position for position, cell in enumerate(header) if cell.strip()) + 1
+    needed = max((position + 1 for position, cell in enumerate(header) if cell.strip()), default=0)
+    filler = f"{delimiter} \t\x1a" + ('"' if width > 1 else "")  # in a single column, "" is a missing value
     body, numbers = [], []
     remaining = enumerate(lines[start:], start + 1)
     for number, line in remaining:
-        if not line.strip(f"{delimiter} \t\x1a"):
+        if not line.strip(filler):
             continue
         if '"' in line:
             line, found = _quoted_row(line, remaining, delimiter)
