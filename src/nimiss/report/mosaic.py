@@ -18,6 +18,7 @@ def mosaic(space: Grid | Mesh | Cifti, colours: np.ndarray, marked: np.ndarray |
     palette = np.concatenate([colours, [[1, 1, 1], [0.9, 0.9, 0.9]]]).astype(np.float32)
     depth = 0.4 + 0.6 * palette.min(axis=1)  # full shading would change what a strong colour means
     picture = (palette[outcome] * (255 * (1 - depth[outcome] * (1 - shade)))[..., None]).astype(np.uint8)
+    picture |= 3  # no eye sees these bits, and they would make the report a fifth larger
     if outline and marked is not None:
         inside = np.append(marked, [False, False])[outcome]
         beside = np.any([np.roll(inside, step, axis) for step in (-1, 1) for axis in (0, 1)], axis=0)

@@ -223,6 +223,12 @@ def test_the_default_mask_is_what_half_the_scans_observe():
     assert_array_equal(found, np.delete(values, 3, axis=1))
 
 
+def test_blank_volumes_are_missed_visits_and_do_not_shrink_the_default_mask():
+    values = VALUES.copy()
+    values[5:] = np.nan
+    assert_array_equal(load(TABLE, data=forms.nifti(np.nan_to_num(values)))[1], values)
+
+
 def test_bounds_and_infinity_are_missing():
     values = VALUES.copy()
     values[0, :3] = np.inf, 99, -1

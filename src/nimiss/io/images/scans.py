@@ -32,7 +32,9 @@ class Rules:
     def refused(self, values: np.ndarray) -> np.ndarray:
         if not self.bounds:
             return np.isinf(values)
-        low, high = np.array(self.bounds).astype(values.dtype if values.dtype.kind == "f" else float)
+        # In the image's own precision, so that a stored 0.1 is not above a bound of 0.1.
+        limits: Any = np.finfo(values.dtype.name if values.dtype.kind == "f" else "float64")
+        low, high = np.clip(self.bounds, float(limits.min), float(limits.max)).astype(limits.dtype)
         return (values < low) | (values > high)
 
 
@@ -80,23 +82,24 @@ class Scans:
 
     def usual_mask(self, rules: Rules) -> np.ndarray:
         """What at least half of the scans observe. What is 0 in every scan is never in it."""
+        blank = np.zeros(self.count, bool)  # a volume that only holds the place of a missed visit is no scan
 
         def count(scans: Numbered) -> np.ndarray:
             counts = np.zeros((2, self.space.mask.size), np.uint32)
-            for _, volume in scans:
+            for number, volume in scans:
                 values = volume.values()
-                usable = values == values
-                usable &= ~rules.refused(values)
+                usable = ~(np.isnan(values) | rules.refused(values))
                 non_zero = usable & (values != 0)
                 counts[0] += non_zero
                 if rules.zeros == "values":
                     counts[1] += usable
+                blank[number] = not (usable if rules.zeros == "values" else non_zero).any()
             return counts
 
         batch = -(-self.count // self._jobs)  # one task a thread, since each answer is the size of the grid
         non_zero, usable = reduce(np.add, self._each(count, batch))
         observed = usable if rules.zeros == "values" else non_zero
-        mask = (observed >= self.count / 2) & (non_zero > 0)
+        mask = (observed >= np.sum(~blank) / 2) & (non_zero > 0)
         return np.ascontiguousarray(mask.reshape(self.space.mask.shape, order="F"))
 
     def new_store(self, space: ImageSpace) -> StagedStore:
