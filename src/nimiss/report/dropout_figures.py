@@ -6,6 +6,7 @@ from textwrap import fill
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -35,11 +36,11 @@ _FEWEST_TO_SMOOTH, _MOST_INTERVALS = 50, 1000
 
 
 def _legend(figure: Figure, columns: int = 4) -> Figure:
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
     return figure
 
 
@@ -87,7 +88,7 @@ def bias_by_strength(summary: pd.DataFrame, studies: pd.DataFrame, options: Drop
             draws = draws[["strength", parameter]].dropna()
             if low < high and len(draws) >= _FEWEST_TO_SMOOTH:
                 strengths = np.linspace(draws["strength"].min(), draws["strength"].max(), 25)
-                means, error = smoothed(*draws.to_numpy().T, strengths)
+                means, error = smoothed(draws["strength"].to_numpy(), draws[parameter].to_numpy(), strengths)
                 bias = means - getattr(options, parameter)
             colour, label = ANALYSIS_COLOURS[analysis], f"{_SHORT_NAMES[mechanism]}, {analysis}"
             axes.plot(strengths, bias, line, color=colour, label=label)

@@ -24,7 +24,7 @@ class _Batch(NamedTuple):
     subjects: int
     strength: tuple[float, float]
     first: int
-    count: int
+    size: int
 
 
 def formula_text(options: DropoutOptions) -> str:
@@ -44,7 +44,7 @@ def replicate(options: DropoutOptions, runner: Runner) -> tuple[pd.DataFrame, pd
         study = {"mechanism": batch.mechanism, "subjects": batch.subjects, "strength": arrays["strength"]}
         for analysis in ANALYSES:
             own = {name.partition(".")[2]: values for name, values in arrays.items() if name.startswith(analysis)}
-            numbers = batch.first + 1 + np.arange(batch.count)
+            numbers = batch.first + 1 + np.arange(batch.size)
             estimates.append(pd.DataFrame(study | {"replication": numbers, "analysis": analysis} | own))
         shares = {key: arrays["retained"][key] for key in np.ndindex(2, len(options.waves))}
         retained.append(pd.DataFrame(study | shares))
@@ -56,7 +56,7 @@ def replicate(options: DropoutOptions, runner: Runner) -> tuple[pd.DataFrame, pd
 def _simulate(options: DropoutOptions, batch: _Batch) -> Arrays:
     # Mechanisms and strengths share their random numbers, so differences between them are not Monte Carlo noise.
     rng = np.random.default_rng(np.random.SeedSequence(options.seed, spawn_key=(batch.subjects, batch.first)))
-    strengths = rng.uniform(*batch.strength, batch.count)
+    strengths = rng.uniform(*batch.strength, batch.size)
     studies = generate_studies(options, batch.mechanism, batch.subjects, strengths, rng)
     model = MixedModel(build_model(parse_formula(formula_text(options)), studies.table(), "id", {}).design)
     arrays = {"strength": strengths, "retained": _retained(studies, batch.mechanism)}
