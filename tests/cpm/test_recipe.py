@@ -183,4 +183,5 @@ def test_a_fitted_model_predicts_as_the_fold_does(imputer, model, classes, adjus
     own = Columns.numbers(covariates[train]) if adjusted else None
     fitted = fit_model(as_connectomes(edges[train]), as_target(y[train], classes), Settings(**options), covariates=own)
     predicted, scores = fitted.predict(edges[test], covariates=covariates[test] if adjusted else None)
-    np.testing.assert_allclose(np.column_stack([predicted, scores]), found.held_out[0, 0, test, 1:], atol=1e-3)
+    tolerance = 0.01 if imputer == "rmc" else 1e-4  # rounding can make rmc stop one step sooner
+    np.testing.assert_allclose(np.column_stack([predicted, scores]), found.held_out[0, 0, test, 1:], atol=tolerance)

@@ -30,7 +30,7 @@ class Coding:
         )
 
     def design(self, values: np.ndarray) -> np.ndarray:
-        """An intercept, the numbers and one indicator for each level. No level is the reference, so labels do not count."""
+        """An intercept, the numbers and an indicator for each level. With no reference level, labels do not count."""
         spread = _spread_out(values, self.level_counts, self.fill)
         return np.column_stack([np.ones(len(values)), (spread - self.centre) * self.scale])
 

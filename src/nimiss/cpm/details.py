@@ -23,6 +23,7 @@ class TargetDetails:
     lead: Method  # the first that the user asked for, so that no method is picked for its score
     share: np.ndarray  # tasks × edges: the share of folds in which the lead method selected the edge
     weight: np.ndarray  # tasks × edges: its mean weight; unsigned for three or more classes
+    above_chance: frozenset[tuple[Method, str]]  # methods, each with the people on whom it beats chance
     empty_folds: dict[Method, int]  # folds in which no edge passed, of folds × repeats
     null: np.ndarray  # the lead method's `metric` in each permutation; empty without --permutations
     statistic: float  # the same for the data: the first repeat's

@@ -105,11 +105,13 @@ class Filled:
         self.features, self.fill = features, fill
         self.problem, self.width = features.problem, features.width
         self.is_tall = self.width < self.problem.n_train
+        # It is built whole only if it is small, or smaller than its Gram matrix.
+        self.is_held = self.is_tall or self.width * len(self.problem.rows) <= _HELD_CELLS
         self._whole: np.ndarray | None = None
 
     def pieces(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """The matrix as runs of columns. It is built whole only if it is small, or smaller than its Gram matrix."""
-        if self.is_tall or self.width * len(self.problem.rows) <= _HELD_CELLS:
+        """The matrix as runs of columns."""
+        if self.is_held:
             yield slice(None), self.whole()
             return
         start = 0

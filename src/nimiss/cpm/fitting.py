@@ -10,7 +10,7 @@ from nimiss.cpm.imputers import IMPUTERS
 from nimiss.cpm.linear import Linear, decide
 from nimiss.cpm.panels import EdgePanel, HeldPanel, Panel, Scans
 from nimiss.cpm.problem import Problem
-from nimiss.cpm.ridge import MULTIPLES, Ridge
+from nimiss.cpm.ridge import MULTIPLES, Splits, fit_ridge, penalty_losses
 from nimiss.cpm.rotation import Rotation
 from nimiss.cpm.scores import area_under_curve
 from nimiss.cpm.selection import EVERY_EDGE, Chosen, select_edges
@@ -54,7 +54,7 @@ class Training:
     outer: Problem
     tasks: tuple[int, ...]
     imputers: tuple[str, ...]
-    splits: list[tuple[np.ndarray, np.ndarray]]  # the inner folds, as positions among the training rows
+    splits: Splits  # the inner folds, as positions among the training rows
     inner: list[Problem]  # the same as problems of their own, for nested tuning
 
 
@@ -102,10 +102,10 @@ class Fitter:
                 best = [(rules[table.min(axis=1).argmin()], table.min(axis=0)) for table in by_imputer]
             for rule in dict.fromkeys(rule for rule, _ in best):
                 features = self._features(training, training.outer, rule)
-                for imputer, (own_rule, penalty_losses) in zip(training.imputers, best, strict=True):
+                for imputer, (own_rule, own_losses) in zip(training.imputers, best, strict=True):
                     if own_rule == rule:
                         filled = _fill(features, imputer)
-                        linear = self._fit(training, filled, rule, penalty_losses)
+                        linear = self._fit(training, filled, rule, own_losses)
                         yield Fit(training, imputer, select, rule, filled, linear)
 
     def _nested_losses(self, training: Training, rule: str) -> np.ndarray:
@@ -116,7 +116,7 @@ class Fitter:
             for row, imputer in zip(losses, training.imputers, strict=True):
                 filled = _fill(features, imputer)
                 if self._recipe.tunes_penalty:
-                    row += Ridge(filled).test_losses()
+                    row += penalty_losses(filled)
                 else:
                     row += _loss(self._fit(training, filled, rule, None).outputs, problem, self._recipe.model)
         return losses
@@ -126,12 +126,7 @@ class Fitter:
             return fit_svm(filled)
         if self._recipe.model == "sum":
             return fit_sums(filled, np.hstack([self._chosen[filled.problem, t][rule].signs for t in training.tasks]))
-        ridge = Ridge(filled)
-        if self._recipe.penalty is not None:
-            return ridge.fit(self._recipe.penalty)
-        if losses is None:
-            losses = ridge.inner_losses(training.splits)
-        return ridge.fit(MULTIPLES[::-1][losses[::-1].argmin()] * ridge.variance)  # a tie goes to the larger penalty
+        return fit_ridge(filled, self._recipe.penalty, losses, training.splits)
 
     def _features(self, training: Training, problem: Problem, rule: str) -> Features:
         if self._recipe.screens(rule):

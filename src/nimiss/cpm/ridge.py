@@ -1,73 +1,107 @@
 """Ridge regression, on the features' or the people's Gram matrix, whichever is smaller."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nimiss.compiled import kernel
 from nimiss.cpm.features import Filled
 from nimiss.cpm.linear import Linear
 from nimiss.cpm.panels import pick
+from nimiss.cpm.shifted_cg import solve_shifted
 
 MULTIPLES = np.logspace(-3, 3, 50)  # the candidate penalties, over the features' summed variance
-_TUNING_TOLERANCE, _TOLERANCE = 1e-5, 1e-9
+_TUNING_TOLERANCE, _TOLERANCE = 1e-4, 1e-9
+
+Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
-class Ridge:
-    def __init__(self, filled: Filled) -> None:
-        self.filled, self.n_train = filled, filled.problem.n_train
-        self.responses = filled.problem.responses()
-        self.intercept = self.responses[: self.n_train].mean(axis=0)
-        self.y = self.responses[: self.n_train] - self.intercept
-        if filled.is_tall:
-            self.train, self.test = np.split(filled.whole(), [self.n_train])
-            self.system, self.sides = self.train.T @ self.train, self.train.T @ self.y.astype(np.float32)
-            self.size = filled.width
-        else:
-            self.system, self.sides, self.test = filled.gram, self.y, filled.gram[self.n_train :, : self.n_train]
-            self.size = self.n_train
-        self.variance = self.system.diagonal()[: self.size].sum(dtype=float) / self.n_train
+@dataclass(frozen=True)
+class _System:
+    """(A + αI)x = sides, and the predictions `new @ x`."""
 
-    def fit(self, penalty: float) -> Linear:
-        solution = _solutions(self.system, self.sides, np.array([penalty]), _TOLERANCE)[:, 0].T
-        return Linear(
-            self.test @ solution + self.intercept,
-            self.intercept,
-            lambda: solution if self.filled.is_tall else self.filled.feature_weights(solution),
-            penalty,
-        )
+    matrix: np.ndarray  # A is its leading square, or with `is_factor` it is matrix' matrix
+    sides: np.ndarray  # unknowns × outputs
+    new: np.ndarray  # test rows × unknowns
+    is_factor: bool = False
 
-    def test_losses(self) -> np.ndarray:
-        """The test rows' squared error under each of `MULTIPLES`."""
-        truth = self.responses[self.n_train :] - self.intercept
-        return _losses(self.system, self.sides, self.test, truth, self.variance)
+    def trace(self) -> float:
+        squares = np.vecdot(self.matrix, self.matrix) if self.is_factor else self.matrix.diagonal()[: len(self.sides)]
+        return float(squares.sum(dtype=float))
 
-    def inner_losses(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """The same, summed over splits of the training rows that keep these features as they are."""
+    def solution(self, penalty: float) -> np.ndarray:
+        found = (solve_shifted(self.matrix, self.is_factor, b, np.array([penalty]), _TOLERANCE) for b in self.sides.T)
+        return np.column_stack([mix[0] @ basis for mix, basis in found])
+
+    def losses(self, truth: np.ndarray, variance: float) -> np.ndarray:
+        """The squared error under each of `MULTIPLES`."""
         losses = np.zeros(len(MULTIPLES))
-        for train, test in splits:
-            mean = self.y[train].mean(axis=0)
-            if self.filled.is_tall:
-                others = np.delete(np.arange(self.n_train), train)
-                rest = self.train[others]
-                total = -rest.sum(axis=0)  # of the inner training rows, since the columns are centred
-                system = self.system - rest.T @ rest - np.outer(total, total / len(train))
-                sides = self.sides - rest.T @ self.y[others].astype(np.float32) - np.outer(total, mean)
-                new = self.train[test] - total / len(train)
-            else:
-                gram = pick(self.system, np.concatenate([train, test]), train)
-                _centre_gram(gram)
-                system, sides, new = gram, self.y[train] - mean, gram[len(train) :]
-            losses += _losses(system, sides, new, self.y[test] - mean, self.variance)
+        for side, own in zip(self.sides.T, truth.T, strict=True):
+            mix, basis = solve_shifted(self.matrix, self.is_factor, side, MULTIPLES * variance, _TUNING_TOLERANCE)
+            losses += ((mix @ (basis @ self.new.T) - own) ** 2).sum(axis=1)
         return losses
 
 
-def _losses(system: np.ndarray, sides: np.ndarray, new: np.ndarray, truth: np.ndarray, variance: float) -> np.ndarray:
-    solutions = _solutions(system, sides, MULTIPLES * variance, _TUNING_TOLERANCE).astype(np.float32)
-    return ((solutions @ new.T - truth.T[:, None]) ** 2).sum(axis=(0, 2))
+def fit_ridge(filled: Filled, penalty: float | None, losses: np.ndarray | None, splits: Splits) -> Linear:
+    """With the given penalty, or else the best by `losses`, or else the best over `splits` of the training rows."""
+    y, intercept = _centred_responses(filled)
+    y = y[: filled.problem.n_train]
+    system = _gram_system(filled, y)
+    if penalty is None:
+        variance = system.trace() / len(y)
+        if losses is None:
+            losses = sum((_split_losses(filled, system, y, *split, variance) for split in splits), 0 * MULTIPLES)
+        penalty = float(MULTIPLES[::-1][losses[::-1].argmin()] * variance)  # a tie goes to the larger penalty
+    solution = system.solution(penalty)
+
+    def weights() -> np.ndarray:
+        return solution if filled.is_tall else filled.feature_weights(solution)
+
+    return Linear(system.new @ solution + intercept, intercept, weights, penalty)
 
 
-def _solutions(system: np.ndarray, sides: np.ndarray, penalties: np.ndarray, tolerance: float) -> np.ndarray:
-    """Outputs × penalties × unknowns."""
-    return np.array([_shifted_cg(system, side.astype(float), penalties, tolerance) for side in sides.T])
+def penalty_losses(filled: Filled) -> np.ndarray:
+    """The test rows' squared error under each of `MULTIPLES`."""
+    y, truth = np.split(_centred_responses(filled)[0], [filled.problem.n_train])
+    if filled.is_held:  # the few dozen passes of one solve cost less than a Gram matrix
+        train, test = np.split(filled.whole(), [len(y)])
+        system = _System(train, train.T @ y.astype(np.float32), test, is_factor=True)
+    else:
+        system = _gram_system(filled, y)
+    return system.losses(truth, system.trace() / len(y))
+
+
+def _centred_responses(filled: Filled) -> tuple[np.ndarray, np.ndarray]:
+    responses = filled.problem.responses()
+    mean = responses[: filled.problem.n_train].mean(axis=0)
+    return responses - mean, mean
+
+
+def _gram_system(filled: Filled, y: np.ndarray) -> _System:
+    if not filled.is_tall:
+        return _System(filled.gram, y, filled.gram[len(y) :, : len(y)])
+    train, test = np.split(filled.whole(), [len(y)])
+    return _System(train.T @ train, train.T @ y.astype(np.float32), test)
+
+
+def _split_losses(
+    filled: Filled, outer: _System, y: np.ndarray, train: np.ndarray, test: np.ndarray, variance: float
+) -> np.ndarray:
+    """The paper's tuning keeps the features as they are, so an inner system follows from the outer one."""
+    mean = y[train].mean(axis=0)
+    if filled.is_tall:
+        others = np.delete(np.arange(len(y)), train)
+        rest = filled.whole()[others]
+        total = -rest.sum(axis=0)  # of the inner training rows, since the columns are centred
+        matrix = outer.matrix - rest.T @ rest
+        matrix -= np.outer(total, total / len(train))
+        sides = outer.sides - rest.T @ y[others].astype(np.float32) - np.outer(total, mean)
+        system = _System(matrix, sides, filled.whole()[test] - total / len(train))
+    else:
+        gram = pick(outer.matrix, np.concatenate([train, test]), train)
+        _centre_gram(gram)
+        system = _System(gram, y[train] - mean, gram[len(train) :])
+    return system.losses(y[test] - mean, variance)
 
 
 @kernel
@@ -87,59 +121,3 @@ def _centre_gram(gram: np.ndarray) -> None:
         shift = np.float32(means[row] - grand)
         for column in range(n_train):
             gram[row, column] -= shift + means[column]
-
-
-@kernel
-def _shifted_cg(system: np.ndarray, side: np.ndarray, penalties: np.ndarray, tolerance: float) -> np.ndarray:
-    """Solve (A + αI)x = b for each ascending α, where A is the leading len(b) × len(b) of `system`.
-
-    All share the conjugate gradients of the smallest α: their residuals are its residual times ζ (Jegerlehner, 1996).
-    """
-    size, active = len(side), len(penalties)
-    solutions, directions = np.zeros((active, size)), np.empty((active, size))
-    residual, product = side.copy(), np.empty(size)
-    zeta, last_zeta = np.ones(active), np.ones(active)
-    norm = 0.0
-    for row in range(size):
-        norm += side[row] * side[row]
-        for shift in range(active):
-            directions[shift, row] = side[row]
-    first_norm, last_step, last_turn = norm, 1.0, 0.0
-    for _ in range(10 * size + 100):
-        curvature = _multiply(system, penalties[0], directions[0], product)
-        if not curvature > 0 or norm <= tolerance**2 * first_norm:
-            break
-        step, new_norm = norm / curvature, 0.0
-        for row in range(size):
-            residual[row] -= step * product[row]
-            new_norm += residual[row] * residual[row]
-        turn = new_norm / norm
-        for shift in range(active):
-            now, before = zeta[shift], last_zeta[shift]
-            stiffer = 1 + step * (penalties[shift] - penalties[0])
-            ratio = before * last_step / (step * last_turn * (before - now) + before * last_step * stiffer)
-            zeta[shift], last_zeta[shift] = now * ratio, now
-            own_step, own_turn, own_zeta = step * ratio, turn * ratio * ratio, now * ratio
-            solution, direction = solutions[shift], directions[shift]
-            for row in range(size):
-                solution[row] += own_step * direction[row]
-                direction[row] = own_zeta * residual[row] + own_turn * direction[row]
-        while active > 1 and zeta[active - 1] ** 2 * new_norm < 1e-16 * first_norm:
-            active -= 1
-        norm, last_step, last_turn = new_norm, step, turn
-    return solutions
-
-
-@kernel
-def _multiply(system: np.ndarray, penalty: float, vector: np.ndarray, product: np.ndarray) -> float:
-    """product = (A + αI) vector, from A's lower triangle. Returns vector'product."""
-    for row in range(len(vector)):
-        entries, own, total = system[row], vector[row], 0.0
-        for column in range(row):
-            total += entries[column] * vector[column]
-            product[column] += entries[column] * own
-        product[row] = total + (entries[row] + penalty) * own
-    curvature = 0.0
-    for row in range(len(vector)):
-        curvature += vector[row] * product[row]
-    return curvature

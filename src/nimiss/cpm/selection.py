@@ -88,7 +88,7 @@ class _Test:
 
 
 def _correlations(scans: Scans, task: int, tests: list[_Test]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    people = np.unique(np.concatenate([test.people for test in tests]))
+    people = np.unique(np.concatenate([np.empty(0, int), *(test.people for test in tests)]))
     done, gaps = 0, False
     while done < len(tests):
         batch, held = [], 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nimiss.cpm.inputs import COMPLETE_CASE, MISSINGNESS_ONLY, Method
+from nimiss.cpm.inputs import COMPLETE_CASE, MISSINGNESS_ONLY, NO_IMPUTER, Method
 from nimiss.cpm.results import Validation
 from nimiss.cpm.scores import CHANCE, Estimate, corrected_t_test, lead_metric
 from nimiss.errors import counted, listing
@@ -16,8 +16,11 @@ def headline(validation: Validation) -> list[str]:
     lead, tested_on = plan.methods[0], plan.settings.test_on
     score, p = _score(validation, lead, tested_on), validation.permutation_p((lead, tested_on), metric)
     people = counted(int(plan.scored_on(lead)[tested_on].sum()), "person", "people")
-    text = f"{plan.target.name}: {METRIC_NAMES[metric]} {_with_interval(score)} in {people}, with {_name(validation, lead)}"
-    text += "" if np.isnan(p) else f"; permutation p = {p:.3g}"
+    text = f"{plan.target.name}: {METRIC_NAMES[metric]} {_with_interval(score)} in {people}"
+    if _adds_people(validation, lead) or lead.imputer == "rmc" or len(plan.settings.select) > 1:
+        text += f", with {_name(validation, lead)}"
+    if not np.isnan(p):
+        text += f"; permutation p = {p:.3g}"
     if not beats_chance(validation, lead, tested_on):
         return [
             f"{text}. This is not shown to beat chance{', so no gain is claimed' * (COMPLETE_CASE in plan.baselines)}."
@@ -39,7 +42,8 @@ def cautions(validation: Validation) -> list[str]:
     if empty := empty_folds(validation):
         which = listing((f"{_name(validation, method)} in {count}" for method, count in empty.items()), 4)
         texts.append(
-            f"For {name}, no edge passed --select in some of the {fits} folds, so the training mean was predicted: {which}."
+            f"For {name}, no edge passed --select in some of the {fits} folds, so the training mean "
+            f"was predicted: {which}."
         )
     mask = plan.methods[-1]
     if mask.imputer == MISSINGNESS_ONLY and beats_chance(validation, mask, "all"):
@@ -62,14 +66,19 @@ def _score(validation: Validation, method: Method, tested_on: str) -> Estimate:
 
 def _against_complete_cases(validation: Validation, lead: Method) -> list[str]:
     plan, gain = validation.plan, validation.gain(lead, lead_metric(validation.plan.classes))
-    if np.isnan(gain.mean) or (plan.complete == plan.included).all():
+    if np.isnan(gain.mean) or not _adds_people(validation, lead):
         return []
-    baseline = _score(validation, lead._replace(imputer=COMPLETE_CASE, phenotype_imputer="none"), "complete")
+    baseline = _score(validation, lead._replace(imputer=COMPLETE_CASE, phenotype_imputer=NO_IMPUTER), "complete")
     verdict = "helped" if gain.low > 0 else "hurt" if gain.high < 0 else "made a difference that is not settled"
     return [
         f"Adding the incomplete people to training {verdict}: on complete people the gain is {_with_interval(gain)}, "
         f"from {baseline.mean:.2f} with complete cases alone."
     ]
+
+
+def _adds_people(validation: Validation, method: Method) -> bool:
+    plan = validation.plan
+    return bool(((plan.observed if method.phenotype_imputer == NO_IMPUTER else plan.included) & ~plan.complete).any())
 
 
 def _others(validation: Validation, lead: Method) -> list[str]:
@@ -87,10 +96,12 @@ def _others(validation: Validation, lead: Method) -> list[str]:
 
 
 def _name(validation: Validation, method: Method) -> str:
-    name = method.imputer if method.phenotype_imputer == "none" else f"{method.imputer} + {method.phenotype_imputer}"
+    name = (
+        method.imputer if method.phenotype_imputer == NO_IMPUTER else f"{method.imputer} + {method.phenotype_imputer}"
+    )
     return f"{name} at --select {method.select}" if len(validation.plan.settings.select) > 1 else name
 
 
 def _with_interval(estimate: Estimate) -> str:
-    interval = f" (95% interval {estimate.low:.2f} to {estimate.high:.2f})"
+    interval = f" (95% interval {estimate.low:.2f} to {min(estimate.high, 1):.2f})"
     return f"{estimate.mean:.2f}{'' if np.isnan(estimate.low) else interval}"

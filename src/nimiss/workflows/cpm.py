@@ -180,6 +180,7 @@ def _target_details(validation: Validation, shape: tuple[int, ...]) -> TargetDet
         lead=lead,
         share=share,
         weight=weight,
+        above_chance=frozenset(one for one in validation.by_fold if verdict.beats_chance(validation, *one)),
         empty_folds=verdict.empty_folds(validation),
         null=validation.null[scored][:, 0] if scored in validation.null else np.empty(0),
         statistic=float(mean_of_folds(validation.by_fold[scored][0, 0])),
