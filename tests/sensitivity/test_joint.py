@@ -85,6 +85,19 @@ def test_gamma_zero_gives_the_mar_fit():
     np.testing.assert_allclose(np.sqrt(np.diag(to_beta @ covariance[0, :4, :4] @ to_beta.T)), mar.se[0], rtol=1e-3)
 
 
+def test_an_unplanned_visit_is_the_last_value_and_delays_dropout():
+    table = small_study().dropna()
+    gone = table[table.groupby("id")["wave"].transform("max") == 1].query("wave == 1")
+    extra = [gone.assign(wave=wave, time=wave, y=gone["y"] * sign) for wave, sign in ((2.6, 1), (2.3, -1))]
+    table = pd.concat([table, *extra], ignore_index=True).astype({"wave": float})
+    deviances = [
+        nimiss.run_sensitivity(each, method="selection", **PLAN).dependence["deviance"].item()
+        for each in (table, table[::-1], table.replace({"wave": {2.6: 2.1}}), table.replace({"wave": {2.6: 2.9}}))
+    ]
+    assert deviances[1] == pytest.approx(deviances[0], abs=1e-3) == deviances[3]
+    assert abs(deviances[2] - deviances[0]) > 1
+
+
 def test_selection_removes_the_bias_of_dropout_by_the_unseen_value():
     bias = studies.bias("mnar", 1.25, 2000, 40, ["selection"])["bias"]
     assert (bias["selection"].abs() < 0.03).all()

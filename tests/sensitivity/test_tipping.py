@@ -78,6 +78,18 @@ def test_a_shift_may_name_visits_and_columns_outside_the_model():
     assert early + late == pytest.approx(always)
 
 
+def test_a_contrast_of_conditions_is_stressed_by_shifting_one_condition():
+    table = small_study().merge(pd.DataFrame({"cond": ["neg", "pos"]}), how="cross")
+    table["y"] += np.random.default_rng(0).normal(size=len(table)) + (table["cond"] == "pos") * table["group"]
+    plan = PLAN | {"formula": "y ~ time + group * cond + (1 + time | id)", "test": "group:cond"}
+    result = nimiss.run_sensitivity(table.dropna(), **plan)
+    delta = result.tipping.set_index("shift")["delta"]
+    assert np.isinf(delta[["all", "group=0", "group=1"]]).all()
+    by_hand = nimiss.run_sensitivity(table, shift="group == 1 & cond == 'pos'", **plan)
+    assert delta["group=1 & cond=pos"] == pytest.approx(by_hand.tipping["delta"].item(), rel=0.01)
+    assert "alone) then scored" in result.findings.headline[0]
+
+
 def test_the_antidepressant_trial_tips_sooner_when_one_arm_moves(real_data):
     formula = "CHANGE ~ BASVAL + THERAPY*VISIT + (VISIT|PATIENT)"
     result = nimiss.run_sensitivity(

@@ -5,9 +5,9 @@ from nimiss.sensitivity.unseen import plan_rows
 
 
 def added_rows(table, seen, visits=3, groups=("id",)):
-    table = table.astype({name: "category" for name in table if table[name].dtype.kind not in "fi"})
+    table = table.astype({name: float if table[name].dtype.kind in "fi" else "category" for name in table})
     person, position = pd.factorize(table["id"])[0], table["wave"].to_numpy(float)
-    rows = plan_rows(table, np.asarray(seen), person, position, visits, list(table), groups)
+    rows = plan_rows(table, np.asarray(seen), person, position, visits, list(table), ["arm"], groups)
     added = rows.table[np.sum(seen) :]
     return added.sort_values(list(added)).reset_index(drop=True), rows
 

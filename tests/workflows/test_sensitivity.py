@@ -140,6 +140,18 @@ def test_a_term_of_several_columns_is_tested_a_column_at_a_time():
     assert list(terms) == [f"factor(wave){wave}:group" for wave in (1, 2, 3)]
 
 
+def test_numbers_that_the_formula_takes_as_factors_are_groups_and_are_never_advanced():
+    table = small_study().assign(arm=lambda table: table["id"] % 3)
+    table["scanner"] = np.minimum(table["wave"] + table["id"] % 2, 2)
+    plan = PLAN | {"formula": "y ~ time * factor(arm) + factor(scanner) + (1 | id)", "test": "time:factor(arm)1"}
+    assert nimiss.run_sensitivity(table.dropna(), **plan).tipping["shift"].tolist() == [
+        "all",
+        "arm=0",
+        "arm=1",
+        "arm=2",
+    ]
+
+
 def twice(table):
     return pd.concat([table, table.assign(y=table["y"] + np.random.default_rng(0).normal(size=len(table)))])
 
@@ -154,9 +166,10 @@ def twice(table):
         (None, {"method": "selektion"}, "Did you mean 'selection'"),
         (None, {"test": "tme"}, "Did you mean 'time'"),
         (None, {"shift": "grup == 1"}, "Did you mean 'group'"),
-        (None, {"shift": "group == 7"}, "true of no planned row"),
+        (None, {"shift": "group == 7"}, "true at no follow-up visit"),
         (None, {"exclude": "wave == 2"}, "Nobody has a usable observation at visit 2"),
         (lambda table: table.query("group == 1 or wave == 0"), {}, r"group = 0 has a follow-up.*1000: \d+"),
+        (lambda table: table.assign(y=1.0), {}, r"No outcome could be fitted \(status: constant"),
         (twice, {"method": "selection"}, "one value for each person and visit"),
         (
             lambda table: table.assign(site=table["id"] % 5),

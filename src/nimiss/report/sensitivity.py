@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from nimiss.data.findings import Findings
-from nimiss.errors import counted, listing
+from nimiss.errors import listing
 from nimiss.report import sensitivity_figures as figures
 from nimiss.report.brain import map_plot
 from nimiss.report.missing import flow_plot, visit_blocks
@@ -44,22 +44,14 @@ def compose(findings: Findings) -> Page:
 def _at(summary: Summary, outcome: int) -> str:
     if summary.space.size == 1:
         return ""
-    return f" at the clearest {summary.space.noun[0]}, {summary.space.names([outcome])[0]}"
+    return f" where it is clearest ({summary.name(outcome)})"
 
 
 def _tipping(summary: Summary, test: int) -> list[Block]:
     term, outcome, blocks = summary.tests[test], summary.strongest(test), list[Block]()
     found, noun = summary.significant[:, test], summary.space.noun
     if summary.space.size > 1 and found.any():
-        caption = (
-            f"How large a departure from MAR {term} survives at each {noun[0]}: the smallest shift of the values after "
-            f"dropout, in SDs and up to {MOST_SURVIVED:g}, that makes it non-significant. It is 0 where the term is "
-            "not significant under MAR."
-        )
-        name, label = f"survives-{test + 1}", "Shift survived (SD)"
-        blocks.append(
-            map_plot(summary.space, summary.survives(test), name, caption, label, highlight=found, signed=False)
-        )
+        blocks.append(_survival_map(summary, test))
         caption = f"The {noun[1]} at which {term} is still significant as the shift grows."
         blocks.append(Plot(f"survival-{test + 1}", caption, partial(figures.survival_curves, summary, test)))
     caption = (
@@ -75,6 +67,18 @@ def _tipping(summary: Summary, test: int) -> list[Block]:
         rows[name] = ["never" if np.isinf(value) else float(value) for value in values]
     caption = f"Tipping points of {term}{_at(summary, outcome)}. The outcome's SD is {summary.sd[outcome]:.3g}."
     return [*blocks, Table(caption, rows)]
+
+
+def _survival_map(summary: Summary, test: int) -> Plot:
+    space, values = summary.space, summary.survives(test)
+    caption = (
+        f"How large a departure from MAR {summary.tests[test]} survives at each {space.noun[0]}: the smallest shift of "
+        f"the values after dropout, in SDs and up to {MOST_SURVIVED:g}, that makes it non-significant. It is 0 where "
+        "the term is not significant under MAR, and here has the sign of the effect."
+    )
+    values = values * np.sign(summary.mar.estimate[:, test])
+    label = "Shift survived (SD), signed as the effect"
+    return map_plot(space, values, f"survives-{test + 1}", caption, label, highlight=summary.significant[:, test])
 
 
 def _level(summary: Summary) -> str:
@@ -189,9 +193,10 @@ def _assumptions(summary: Summary) -> list[str]:
 
 def _methods(summary: Summary, findings: Findings) -> str:
     options, done = findings.options, summary.answers
+    each = f"to each of {summary.space.size:,} {summary.space.noun[1]} " * (summary.space.size > 1)
     text = [
-        f"We fitted the linear mixed model {options.formula} to "
-        f"{counted(summary.space.size, *summary.space.noun)} by {'ML' if options.ml else 'REML'} on all available "
+        f"We fitted the linear mixed model {options.formula} {each}"
+        f"by {'ML' if options.ml else 'REML'} on all available "
         f"data, with standard errors from {options.se} information and Satterthwaite's degrees of freedom. This "
         f"assumes that data are missing at random (MAR; @matta). We examined how far {listing(summary.tests)} depends "
         f"on that assumption, taking as dropouts those not seen at visit {summary.visits.planned[-1]} or later, and "

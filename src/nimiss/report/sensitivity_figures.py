@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from nimiss.report.networks import short
 from nimiss.report.style import BLUE, GREY, ORANGE, PAGE_WIDTH, PALETTE, VERMILION, new_figure
-from nimiss.sensitivity.summary import MOST_SURVIVED, STATUS_LABELS, Summary
+from nimiss.sensitivity.summary import MOST_SURVIVED, Summary
 
 MOST_PANELS = 6
 _SHIFT_AXIS = "Shift after dropout (SD)"
@@ -19,11 +19,11 @@ def shown_shifts(summary: Summary, test: int, outcome: int) -> list[int]:
     return sorted(shifts[nearest[:MOST_PANELS]])
 
 
-def _panels(count: int, height: float, **shared: bool) -> tuple[Figure, list[Axes]]:
+def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
     columns = min(count, 3)
     rows = -(-count // columns)
     figure = new_figure(height * rows, min(PAGE_WIDTH, 1.6 + 2.4 * columns))
-    panels = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+    panels = list(figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel())
     for spare in panels[count:]:
         spare.remove()
     return figure, panels[:count]
@@ -34,7 +34,7 @@ def tipping_curves(summary: Summary, test: int, outcome: int) -> Figure:
     points = summary.answers["tipping"]["delta"][outcome, test, shifts] / sd
     reach = float(np.clip(1.25 * np.abs(points[np.abs(points) < 4]).max(initial=2), 1, 5))
     grid = np.linspace(-reach, reach, 201)
-    figure, panels = _panels(len(shifts), 2.5, sharey=True)
+    figure, panels = _panels(len(shifts), 2.5)
     for axes, shift, point in zip(panels, shifts, points, strict=True):
         found = summary.shifted(shift, grid * sd, np.full(len(grid), outcome))
         estimate, margin = found.estimate[:, test], summary.margin(found.se[:, test], found.df[:, test])
@@ -52,7 +52,7 @@ def tipping_curves(summary: Summary, test: int, outcome: int) -> Figure:
 
 
 def survival_curves(summary: Summary, test: int) -> Figure:
-    found, figure = summary.significant[:, test], new_figure(2.6, 5.5)
+    found, figure = summary.significant[:, test], new_figure(2.5)
     axes = figure.subplots()
     reach = float(np.clip(1.3 * np.quantile(summary.survives(test)[found], 0.95), 1, MOST_SURVIVED))
     grid = np.linspace(0, reach, 400)
@@ -62,19 +62,19 @@ def survival_curves(summary: Summary, test: int) -> Figure:
         axes.step(grid, len(sizes) - np.searchsorted(sizes, grid), color=colour, label=f" {label}")
     axes.set(xlabel="Shift after dropout, in the worse direction (SD)", xlim=(0, reach), ylim=(0, None))
     axes.set(ylabel=f"{summary.space.noun[1].capitalize()} still significant")
-    axes.yaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params(axis="y", integer=True)
     figure.legend(loc="outside right upper", title="Who moves", alignment="left")
     return figure
 
 
 def methods_forest(summary: Summary, test: int, outcome: int) -> Figure:
     methods = [summary.mar, *summary.models]
-    figure = new_figure(0.8 + min(0.28 * len(methods), 8), 5.5)
+    figure = new_figure(0.8 + min(0.28 * len(methods), 8))
     axes = figure.subplots()
     for row, found in enumerate(methods):
         estimate, se, df = (values[outcome, test] for values in (found.estimate, found.se, found.df))
         if np.isnan(estimate):
-            reason = f"no estimate: {STATUS_LABELS[found.status[outcome]]}"
+            reason = f"no estimate: {found.failure(outcome)}"
             axes.text(0.5, row, reason, transform=axes.get_yaxis_transform(), ha="center", va="center", color=GREY)
         else:
             axes.errorbar(estimate, row, xerr=summary.margin(se, df), fmt="o", color=ORANGE if row else BLUE, ms=4)
@@ -88,7 +88,7 @@ def methods_forest(summary: Summary, test: int, outcome: int) -> Figure:
 def methods_scatter(summary: Summary, test: int) -> Figure:
     """Estimates are in each outcome's SD, so that outcomes of different units share an axis."""
     models, reference = summary.models[:MOST_PANELS], summary.mar.estimate[:, test] / summary.sd
-    figure, panels = _panels(len(models), 2.5, sharex=True, sharey=True)
+    figure, panels = _panels(len(models), 2.5)
     dots = {"s": 12 if len(reference) < 300 else 2, "linewidths": 0, "rasterized": True}
     every = -(-len(reference) // 20_000)
     for axes, model in zip(panels, models, strict=True):

@@ -25,13 +25,14 @@ METHODS: dict[str, Callable[[Plan, Question, Reference], Arrays]] = {
 }
 JOINT_METHODS = ("selection", "shared-parameter")
 _CHUNK_CELLS = 2_000_000  # planned rows × coefficients × outcomes
+_FEWEST_IN_A_CHUNK = 16
 
 
 def analyse(
     plan: Plan, question: Question, methods: Sequence[str], outcomes: Outcomes, runner: Runner
 ) -> dict[str, Arrays]:
     """The arrays of "mar" and of each method."""
-    size = max(8, min(chunk_size(plan.seen_design), _CHUNK_CELLS // plan.design.x.size))
+    size = min(chunk_size(plan.seen_design), max(_FEWEST_IN_A_CHUNK, _CHUNK_CELLS // plan.design.x.size))
     parts = list(runner.map("Sensitivity", _analyse_chunk, (plan, question, methods), outcomes.chunks(size)))
     answers: dict[str, Arrays] = {}
     for key in list(parts[0]):

@@ -15,7 +15,7 @@ from nimiss.sensitivity.plan import Failure, Plan, Question, Reference
 
 # Beyond this SD of the unknown part of a logit, leaving is as good as decided by it and the link has run off.
 DIVERGED_BEYOND = 6.0
-_WIDEST_INTEGRAL = 12.0  # the largest such SD that the quadrature rules can take
+_WIDEST_INTEGRAL = 21.0  # the largest such SD that the quadrature rules can take
 _UNIDENTIFIED = 30  # times the MAR standard error: the likelihood is flat in a direction that moves the estimate
 _LEAST_NOISE = 1e-4
 _BATCH_CELLS = 80_000  # the data of a batch stays in the processor's cache
@@ -42,11 +42,10 @@ class Layout:
 
 
 def lay_out(plan: Plan) -> Layout:
-    design, seen = plan.design, plan.seen_rows
+    design, bases = plan.design, plan.seen_model.bases
     shape = (plan.slots.max() + 1, -(-plan.people // LANES) * LANES)
-    to_beta = np.linalg.inv(_root(design.x[:seen]))
-    from_b = block_diag(*(_root(term.z[:seen]) for term in design.random))
-    z = np.hstack([term.z for term in design.random]) @ np.linalg.inv(from_b)
+    to_beta, to_b = bases.x * np.sqrt(plan.seen_rows), block_diag(*bases.z)
+    z = np.hstack([term.z for term in design.random]) @ to_b
     cells = np.argwhere(block_diag(*(np.tri(term.z.shape[1]) for term in design.random)))
     w = _orthonormal(plan.covariates)
     return Layout(
@@ -59,7 +58,7 @@ def lay_out(plan: Plan) -> Layout:
         design.subjects,
         _spread(plan.position[:, None], plan.slots, design.subjects, shape, np.inf)[0],
         to_beta,
-        from_b,
+        np.linalg.inv(to_b),
     )
 
 
@@ -69,12 +68,6 @@ def _spread(
     spread = np.full((rows.shape[1], *shape), fill)
     spread[:, slots[: len(rows)], subjects[: len(rows)]] = rows.T
     return spread
-
-
-def _root(columns: np.ndarray) -> np.ndarray:
-    """R such that columns @ R⁻¹ are orthogonal with mean square 1."""
-    root = np.linalg.qr(columns, mode="r") / np.sqrt(len(columns))
-    return root * np.where(np.diag(root) < 0, -1.0, 1.0)[:, None]
 
 
 def _orthonormal(covariates: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from nimiss.compiled import kernel
 LANES = 8
 # The layers of an outcome's data, each slots × people. The first slots are the planned visits.
 VALUE, FITTED, SEEN, STAYS, LEAVES, LAST = LAYERS = range(6)
-_RULE_SIZES = (1, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024)
+_RULE_SIZES = (1, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096)
 
 
 @cache
@@ -26,7 +26,7 @@ def quadrature_rules() -> np.ndarray:
     """Rules × (nodes, weights) × places: Gauss–Hermite rules without their weightless tails, padded with zeros."""
     from scipy.special import roots_hermitenorm
 
-    rules = np.zeros((len(_RULE_SIZES), 2, 160))
+    rules = np.zeros((len(_RULE_SIZES), 2, 288))
     for rule, size in zip(rules, _RULE_SIZES, strict=True):
         nodes, weights = roots_hermitenorm(size)
         kept = np.abs(nodes) < 7

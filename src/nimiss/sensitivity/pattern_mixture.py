@@ -31,7 +31,8 @@ def pattern_mixture(plan: Plan, question: Question, mar: Reference) -> Arrays:
     found |= {"deviance": np.full(m, np.nan), "status": mar.fits.status.astype(np.int16)}
     own = np.zeros((m, p), dtype=bool)
     if (fitted := np.flatnonzero(mar.fits.fitted)).size:
-        own[fitted] = _estimable_differences(plan.seen_design.x, design.x, second, ~np.isnan(y[:, fitted]))
+        whitened = design.x @ plan.seen_model.bases.x  # keeps the span of each leading set of columns
+        own[fitted] = _estimable_differences(whitened, second, np.isfinite(y[:, fitted]).astype(float))
     for columns in np.unique(own[fitted], axis=0):
         group = fitted[(own[fitted] == columns).all(axis=1)]
         names = (*design.names, *(f"dropout:{name}" for name in np.array(design.names)[columns]))
@@ -45,11 +46,10 @@ def pattern_mixture(plan: Plan, question: Question, mar: Reference) -> Arrays:
     return found | {"setting": np.full((m, 1), np.nan), "share": share, "borrowed": borrowed}
 
 
-def _estimable_differences(whole: np.ndarray, x: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _estimable_differences(x: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Outcomes × coefficients: whether the dropouts' difference adds to the columns before it, on the seen rows."""
-    x = x @ np.linalg.inv(np.linalg.qr(whole, mode="r"))  # keeps the span of each leading set of columns
     both, p = np.hstack([x, second * x]), x.shape[1]
-    gram = np.stack([seen.T.astype(float) @ (both * column[:, None]) for column in both.T], axis=1)
+    gram = np.stack([seen.T @ (both * column[:, None]) for column in both.T], axis=1)
     adds = np.empty((seen.shape[1], 2 * p), dtype=bool)
     for j in range(2 * p):
         adds[:, j] = gram[:, j, j] > _ALIASED

@@ -46,6 +46,13 @@ class Plan:
         return self.design.take(np.arange(self.seen_rows))
 
     @cached_property
+    def after_dropout(self) -> np.ndarray:
+        """The rows after the last at which a person has any outcome. A single outcome can end sooner."""
+        last = np.full(self.people, -np.inf)
+        np.maximum.at(last, self.seen_design.subjects, self.position[: self.seen_rows])
+        return self.position > last[self.design.subjects]
+
+    @cached_property
     def seen_model(self) -> MixedModel:
         return MixedModel(self.seen_design)
 

@@ -14,6 +14,7 @@ from nimiss.sensitivity.plan import Failure
 
 STATUS_LABELS = {int(status): status.label for status in (*Status, *Failure)}
 FITTED = (Status.OK, Status.SINGULAR)
+NOT_ESTIMABLE = "not_estimable"  # the fit stands, but its rows do not determine this test
 MOST_SURVIVED = 10.0  # SDs: maps and figures show a finding that never tips as this
 
 
@@ -39,6 +40,10 @@ class Estimates:
     @cached_property
     def p(self) -> np.ndarray:
         return p_of_t(self.estimate / self.se, self.df)
+
+    def failure(self, outcome: int) -> str:
+        """Why an estimate of this outcome is NaN."""
+        return NOT_ESTIMABLE if self.status[outcome] in FITTED else STATUS_LABELS[self.status[outcome]]
 
     @property
     def title(self) -> str:
@@ -117,6 +122,14 @@ class Summary:
     def strongest(self, test: int) -> int:
         """The outcome with the clearest evidence under MAR."""
         return int(np.nan_to_num(np.abs(self.mar.estimate / self.mar.se)[:, test], nan=-1).argmax())
+
+    def name(self, outcome: int) -> str:
+        """'lh_insula', or 'the voxel at -38, 18, 24 mm'."""
+        noun, positions = self.space.noun[0], self.space.positions()
+        if positions is not None and np.isfinite(positions[outcome]).all():
+            return f"the {noun} at {', '.join(str(round(mm)) for mm in positions[outcome])} mm"
+        name = str(self.space.names([outcome])[0])
+        return f"{noun} {name}" if self.space.is_image or name.isdecimal() else name
 
     def margin(self, se: np.ndarray, df: np.ndarray) -> np.ndarray:
         """Half the width of a confidence interval."""

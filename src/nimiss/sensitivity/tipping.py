@@ -23,8 +23,7 @@ _NO_EFFECT = 1e-9
 def tipping(plan: Plan, question: Question, mar: Reference) -> Arrays:
     """The slope g, the variance Σh² and the tipping point δ, each m × tests × shifts."""
     design, p = plan.design, plan.design.x.shape[1]
-    to_beta = np.linalg.inv(np.linalg.qr(design.x, mode="r"))
-    x, contrasts = design.x @ to_beta, question.contrasts @ to_beta
+    x, contrasts = design.x @ plan.model.bases.x, question.contrasts @ plan.model.bases.x
     present = np.where(mar.reached > NEVER_SEEN, 0.0, np.nan)[design.subjects]
     weighted = np.ascontiguousarray(
         gls.solve(plan.model, _carried_over(mar.fits, plan.model), present, x)

@@ -16,6 +16,8 @@ class PlannedRows:
     table: pd.DataFrame  # the seen rows, then the unseen
     position: np.ndarray
     between: list[str]  # the columns that are constant within a person
+    strata: list[str]  # those of them that are factors
+    conditions: list[str]  # the factors that vary within a visit
     account: str  # what was built, in words
 
 
@@ -41,12 +43,14 @@ def plan_rows(
     position: np.ndarray,
     visits: int,
     modelled: Sequence[str],
+    factors: Collection[str],
     groups: Collection[str],
 ) -> PlannedRows:
     """Complete the `seen` rows of `table`, so that everyone who was seen at all has rows at every planned visit.
 
     A visit takes the table's own rows where it has them. Otherwise it copies those of the person's fullest and nearest
-    visit, so it has a row for each condition. `modelled` columns end with no gaps; `groups` are labels, never advanced.
+    visit, so it has a row for each condition. `modelled` columns end with no gaps. `factors` and the `groups` of
+    random effects are labels, and never advanced.
     """
     all_rows, seen_at = _Rows(person, position), np.flatnonzero(seen)
     counts = np.zeros((person.max() + 1, visits), dtype=int)
@@ -58,11 +62,13 @@ def plan_rows(
 
     numbers = {name: _as_numbers(table[name], seen if name in modelled else None) for name in table}
     between = [name for name, values in numbers.items() if _constant_within(values, person) is not None]
-    factors = [name for name in between if name in modelled and name not in groups and is_factor(table[name][seen])]
+    strata = [name for name in between if name in factors]
+    occasion = np.where(seen, np.unique(person * (visits + 2.0) + position, return_inverse=True)[1], -1)
+    conditions = [name for name in numbers if name in factors and _constant_within(numbers[name], occasion) is None]
     columns, rules = {}, dict[str, list[str]]()
     for name, values in numbers.items():
-        label = name in groups or is_factor(table[name][seen])
-        rule, filled = _fill(values, all_rows, source, added, visits, label, [numbers[other] for other in factors])
+        label = name in groups or name in factors or table[name].dtype.kind != "f"
+        rule, filled = _fill(values, all_rows, source, added, visits, label, [numbers[other] for other in strata])
         if name in groups and name not in between and _names_one_visit(values, all_rows):
             rule = "given new labels"
             filled = np.nanmax(values) + 1 + np.unique(added.person * visits + added.position, return_inverse=True)[1]
@@ -71,12 +77,9 @@ def plan_rows(
             rules.setdefault(rule, []).append(name)
         columns[name] = _like(table[name], np.r_[values[seen], np.where(np.isnan(given), filled, given)])
     account = _account(int(unseen.sum()), len(own), len(source) - len(own), rules)
-    return PlannedRows(pd.DataFrame(columns), np.r_[position[seen], added.position], between, account)
-
-
-def is_factor(column: pd.Series) -> bool:
-    """Whether a column divides people into groups: a factor, or a number with two values."""
-    return isinstance(column.dtype, pd.CategoricalDtype) or column.nunique() == 2
+    return PlannedRows(
+        pd.DataFrame(columns), np.r_[position[seen], added.position], between, strata, conditions, account
+    )
 
 
 def _own_rows(modelled: pd.DataFrame, rows: _Rows, unseen: np.ndarray, repeats: bool) -> np.ndarray:
@@ -120,7 +123,7 @@ def _fill(
     added: _Rows,
     visits: int,
     label: bool,
-    factors: list[np.ndarray],
+    strata: list[np.ndarray],
 ) -> tuple[str, np.ndarray]:
     """The first rule that a column obeys, and the values that it gives the added rows."""
     if (of_person := _constant_within(values, rows.person)) is not None:
@@ -128,7 +131,7 @@ def _fill(
     visit, target = np.where(rows.planned, rows.position, -1).astype(int), added.position.astype(int)
     if (of_visit := _constant_within(values, visit)) is not None and len(of_visit) == visits:
         return "taken from the visit", np.where(np.isnan(of_visit[target]), values[source], of_visit[target])
-    for factor in factors:  # such as a column that holds group × time
+    for factor in strata:  # such as a column that holds group × time
         level = pd.factorize(factor)[0]
         of_cell = _constant_within(values, np.where((visit < 0) | (level < 0), -1, level * visits + visit))
         if level.max() < _MOST_LEVELS and of_cell is not None:

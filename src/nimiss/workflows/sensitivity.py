@@ -11,7 +11,7 @@ from nimiss.options.sensitivity import METHOD_NAMES, SensitivityOptions
 from nimiss.sensitivity.analysis import JOINT_METHODS, analyse
 from nimiss.sensitivity.joint import obstacle
 from nimiss.sensitivity.plan import Plan, Question
-from nimiss.sensitivity.summary import STATUS_LABELS, Summary
+from nimiss.sensitivity.summary import FITTED, STATUS_LABELS, Summary
 from nimiss.workflows.run import Run, workflow
 from nimiss.workflows.sensitivity_output import result_maps, result_tables
 from nimiss.workflows.sensitivity_plan import choose_shifts, choose_tests, plan_study
@@ -30,7 +30,7 @@ def run_sensitivity(table: Any, *, options: SensitivityOptions, run: Run) -> Fin
     assert study.visits is not None
     plan, rows, covariates = plan_study(study, options, run)
     tests = choose_tests(study, rows, options, run)
-    shifts, moves = choose_shifts(study, plan, rows, tests, options)
+    shifts, moves = choose_shifts(study, plan, rows, tests, options, run)
     methods = _possible_methods(plan, options, run)
     contrasts = np.array(list(tests.values()))
     question = Question(contrasts, moves, options.alpha, options.psi, not options.ml, options.se == "observed")
@@ -66,10 +66,15 @@ def _tell_what_was_not_estimated(summary: Summary, names: tuple[str, ...], run: 
         return f" at {counted(count, *summary.space.noun)}" if summary.space.size > 1 else ""
 
     fitted = np.isfinite(summary.mar.estimate).any(axis=1)
+    if not np.isin(summary.mar.status, FITTED).any():
+        why = listing(STATUS_LABELS[code] for code in np.unique(summary.mar.status))
+        raise InputError(
+            f"No {summary.space.noun[0]} could be fitted (status: {why}). Check the outcomes and the formula."
+        )
     for found in (summary.mar, *summary.models):
         failed = np.isnan(found.estimate).all(axis=1) & (fitted | (found is summary.mar))
         if failed.any():
-            why = listing(STATUS_LABELS[code] for code in np.unique(found.status[failed]))
+            why = listing(dict.fromkeys(found.failure(outcome) for outcome in np.flatnonzero(failed).tolist()))
             run.say(f"The {found.title} model has no estimate{where(int(failed.sum()))} (status: {why}).")
     if (mixture := summary.answers.get("pattern-mixture")) and (borrowed := mixture["borrowed"]).any():
         which = listing(np.array(names)[borrowed.any(axis=0)])

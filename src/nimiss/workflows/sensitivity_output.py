@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from nimiss.data.file_names import file_labels
 from nimiss.data.findings import Map
 from nimiss.sensitivity.analysis import JOINT_METHODS
-from nimiss.sensitivity.summary import FITTED, STATUS_LABELS, Estimates, Summary
+from nimiss.sensitivity.summary import FITTED, NOT_ESTIMABLE, STATUS_LABELS, Estimates, Summary
 
 DEFAULT_DELTAS = (-1.0, -0.5, 0.5, 1.0)  # in SDs of each outcome
 _MIXTURE_PARTS = ("completers", "completers_se", "difference", "difference_se")
@@ -43,7 +43,7 @@ def _table(summary: Summary, function: Callable[[Summary], Iterator[Block]]) -> 
             columns[name] = np.stack([np.broadcast_to(part, m) for part in parts], axis=1).ravel()
     if "status" in columns:
         labels = [STATUS_LABELS.get(code) for code in range(max(STATUS_LABELS) + 1)]
-        columns["status"] = _texts([*labels, "not_estimable"], columns["status"])
+        columns["status"] = _texts([*labels, NOT_ESTIMABLE], columns["status"])
     return pd.DataFrame(columns, copy=False)
 
 

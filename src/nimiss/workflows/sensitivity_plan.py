@@ -1,17 +1,20 @@
 """From a study to what the sensitivity engine takes: its planned rows, what is tested and whose values are shifted."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 from nimiss.data.labels import label_text
 from nimiss.data.visits import Visits, pattern_counts
 from nimiss.errors import InputError, counted, listing
+from nimiss.formula.coding import learn_variable
 from nimiss.formula.filters import filter_columns, row_filter
 from nimiss.formula.model import Model
 from nimiss.options.sensitivity import SensitivityOptions
 from nimiss.sensitivity.plan import Plan
 from nimiss.sensitivity.summary import Shift
-from nimiss.sensitivity.unseen import PlannedRows, is_factor, plan_rows
+from nimiss.sensitivity.unseen import PlannedRows, plan_rows
 from nimiss.workflows.inputs import one_column
 from nimiss.workflows.run import Run
 from nimiss.workflows.schedule import visit_times
@@ -32,19 +35,16 @@ def plan_study(study: Study, options: SensitivityOptions, run: Run) -> tuple[Pla
         row_filter(text, study.table)  # for its messages, which name the table's columns
     modelled = list(dict.fromkeys([*model.formula.columns, study.subject]))
     columns = list(dict.fromkeys([*modelled, *(name for text in options.shift for name in filter_columns(text))]))
-    labels = {*model.formula.groups, study.subject} - {
-        name for names in model.term_variables.values() for name in names
-    }
-    position = _positions(study, visits, options)
-    rows = plan_rows(study.table[columns], study.used, visits.person, position, len(visits.planned), modelled, labels)
+    table = study.table[columns].astype(dict.fromkeys(study.table[columns].select_dtypes(exclude="number"), "category"))
+    groups = {*model.formula.groups, study.subject}.difference(*model.term_variables.values())
+    where = (study.used, visits.person, _positions(study, visits, options), len(visits.planned))
+    rows = plan_rows(table, *where, modelled, _factors(model, table[study.used]), groups)
     _require_follow_up(study, visits, rows)
 
     design = model.design_for(rows.table)
     covariates, names = _between_person(model, design.x, design.subjects, rows)
     plan = Plan(design, int(study.used.sum()), rows.position, len(visits.planned), covariates)
-    reached = np.full(plan.people, -1.0)
-    np.maximum.at(reached, plan.seen_design.subjects, rows.position[: plan.seen_rows])
-    left = int((reached < plan.visits - 1).sum())
+    left = len(np.unique(design.subjects[plan.after_dropout]))
     run.say(
         f"{left:,} of {counted(plan.people, 'person', 'people')} ({left / plan.people:.0%}) dropped out: they were not "
         f"seen at visit {visits.planned[-1]} or later. Earlier gaps are taken as missing at random."
@@ -63,10 +63,20 @@ def _positions(study: Study, visits: Visits, options: SensitivityOptions) -> np.
     return np.where(visits.visit >= 0, visits.visit, visits.reached + (np.append(rank, 0)[codes] + 1) / (len(rank) + 1))
 
 
-def _group_columns(model: Model, terms: list[str], rows: PlannedRows) -> list[str]:
-    """The between-person factors of these terms."""
-    variables = dict.fromkeys(name for term in terms for name in model.term_variables[term])
-    return [name for name in variables if name in rows.between and is_factor(rows.table[name])]
+def _factors(model: Model, table: pd.DataFrame) -> set[str]:
+    """The columns of the fixed effects that divide rows into groups: factors, and numbers with two values."""
+    factors = set()
+    for label, node in model.formula.fixed.variables.items():
+        variable = learn_variable(label, node, table, {})
+        levels = len(variable.labels) if variable.is_factor else 2
+        factors |= {
+            name for name in variable.columns if table[name].dtype.kind != "f" or table[name].nunique() <= levels
+        }
+    return factors
+
+
+def _columns_of(model: Model, terms: list[str], among: list[str]) -> list[str]:
+    return [name for name in among if any(name in model.term_variables[term] for term in terms)]
 
 
 def _require_follow_up(study: Study, visits: Visits, rows: PlannedRows) -> None:
@@ -74,7 +84,7 @@ def _require_follow_up(study: Study, visits: Visits, rows: PlannedRows) -> None:
     occasions = pd.Series(rows.position[: len(person)]).groupby(person).nunique()
     followed = np.isin(np.arange(len(visits.people)), occasions.index[occasions > 1])
     groups = [("in the study", occasions.index.to_numpy())]
-    for name in _group_columns(study.model, list(study.model.term_columns), rows):
+    for name in rows.strata:
         levels = pd.Series(person).groupby(rows.table[name][: len(person)], observed=True).unique()
         large = {level: people for level, people in levels.items() if len(people) >= _SMALLEST_GROUP}
         groups += [(f"with {name} = {label_text(level)}", people) for level, people in large.items()]
@@ -139,24 +149,36 @@ def _terms_of_change(model: Model, rows: PlannedRows) -> list[str]:
 
 
 def choose_shifts(
-    study: Study, plan: Plan, rows: PlannedRows, tests: dict[str, np.ndarray], options: SensitivityOptions
+    study: Study, plan: Plan, rows: PlannedRows, tests: dict[str, np.ndarray], options: SensitivityOptions, run: Run
 ) -> tuple[list[Shift], np.ndarray]:
     """The shifts, and for each the planned rows that move if they lie after dropout."""
     every_test = tuple(range(len(tests)))
     if options.shift:
-        moves = {text.strip(): _moved_by(text, rows) for text in options.shift}
+        moves = {text.strip(): _moved_by(text, plan, rows, run) for text in options.shift}
         shifts = [Shift(text, f"those who left with {text}", every_test) for text in moves]
         return shifts, np.array(list(moves.values()))
+    scale, tested = np.abs(plan.design.x).max(axis=0), dict[tuple[str, ...], list[int]]()
+    for test, weights in enumerate(tests.values()):
+        terms = _terms_in(study.model, weights, scale)
+        strata, conditions = (_columns_of(study.model, terms, among) for among in (rows.strata, rows.conditions))
+        # A shift of every condition alike would leave a contrast of conditions untouched, however fragile it is.
+        for split in (*zip(strata), *zip(conditions), *product(strata, conditions)):
+            tested.setdefault(split, []).append(test)
     shifts, masks = [Shift("all", "everyone who left", every_test)], [np.ones(len(rows.table), dtype=bool)]
-    scale = np.abs(plan.design.x).max(axis=0)
-    factors = [_group_columns(study.model, _terms_in(study.model, row, scale), rows) for row in tests.values()]
-    for name in dict.fromkeys(name for names in factors for name in names):
-        tested = tuple(test for test, names in enumerate(factors) if name in names)
-        codes, levels = pd.factorize(rows.table[name], sort=True)
-        for code, level in enumerate(map(label_text, levels)):
-            shifts.append(Shift(f"{name}={level}", f"those with {name} = {level} who left", tested))
+    for split, its_tests in tested.items():
+        groups = rows.table.groupby(list(split), observed=True)
+        codes = groups.ngroup().to_numpy()
+        for code, levels in enumerate(groups.size().index.to_frame().itertuples(index=False)):
+            pairs = [(name, label_text(level)) for name, level in zip(split, levels, strict=True)]
+            shifts.append(Shift(" & ".join(map("=".join, pairs)), _who(pairs, rows), tuple(its_tests)))
             masks.append(codes == code)
     return shifts, np.array(masks)
+
+
+def _who(pairs: list[tuple[str, str]], rows: PlannedRows) -> str:
+    people = [f"those with {name} = {level} who left" for name, level in pairs if name in rows.strata]
+    conditions = [f" (in {name} = {level} alone)" for name, level in pairs if name in rows.conditions]
+    return "".join([*(people or ["everyone who left"]), *conditions])
 
 
 def _terms_in(model: Model, weights: np.ndarray, scale: np.ndarray) -> list[str]:
@@ -164,8 +186,11 @@ def _terms_in(model: Model, weights: np.ndarray, scale: np.ndarray) -> list[str]
     return [term for term, columns in model.term_columns.items() if weighted[columns].any()]
 
 
-def _moved_by(text: str, rows: PlannedRows) -> np.ndarray:
+def _moved_by(text: str, plan: Plan, rows: PlannedRows, run: Run) -> np.ndarray:
     moves = row_filter(text, rows.table)
-    if not moves.any():
-        raise InputError(f'--shift "{text}" is true of no planned row, so nothing would move. Check its labels.')
+    if not (moves & (plan.position >= 1)).any():
+        raise InputError(f'--shift "{text}" is true at no follow-up visit, so nothing would move. Check its labels.')
+    people = len(np.unique(plan.design.subjects[moves & plan.after_dropout]))
+    tell = run.say if people else run.caution
+    tell(f'--shift "{text}" moves the unseen values of {counted(people, "person", "people")} who dropped out.')
     return moves

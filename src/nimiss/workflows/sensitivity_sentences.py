@@ -3,7 +3,7 @@
 import numpy as np
 
 from nimiss.errors import counted
-from nimiss.sensitivity.summary import STATUS_LABELS, Estimates, Summary
+from nimiss.sensitivity.summary import Estimates, Summary
 
 _MOST_TESTS = 4
 
@@ -21,7 +21,7 @@ def headline(summary: Summary) -> list[str]:
 def _one_outcome(summary: Summary, test: int) -> list[str]:
     term, mar = summary.tests[test], summary.mar
     if np.isnan(mar.p[0, test]):
-        return [f"{term} cannot be estimated, even with dropout at random (status: {STATUS_LABELS[mar.status[0]]})."]
+        return [f"{term} cannot be estimated, even with dropout at random (status: {mar.failure(0)})."]
     lines = [f"If dropout is at random, {term} is {_estimate(mar, test)}."]
     if "tipping" in summary.answers:
         lines[0] += f" It {_tips(summary, test, 0)}."
@@ -40,7 +40,7 @@ def _one_outcome(summary: Summary, test: int) -> list[str]:
 def _estimate(found: Estimates, test: int) -> str:
     estimate, se, p = found.estimate[0, test], found.se[0, test], found.p[0, test]
     if np.isnan(p):
-        return f"gives no estimate ({STATUS_LABELS[found.status[0]]})"
+        return f"gives no estimate ({found.failure(0)})"
     return f"{_number(estimate)} (SE {_number(se)}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
 
@@ -68,14 +68,14 @@ def _many_outcomes(summary: Summary, test: int) -> list[str]:
     ]
     if total and "tipping" in summary.answers:
         survives, strongest = summary.survives(test)[found], summary.strongest(test)
-        name = summary.space.names([strongest])[0]
         lines[0] += (
-            f" That survives a shift of 0.5 SD in the values after dropout at {(survives > 0.5).sum():,}, and of 1 SD "
-            f"at {(survives > 1).sum():,}. The clearest, {noun[0]} {name}, {_tips(summary, test, strongest)}."
+            f" Of these, {(survives > 0.5).sum():,} stay so if the values after dropout are shifted by up to 0.5 SD, "
+            f"and {(survives > 1).sum():,} by up to 1 SD. The clearest, {summary.name(strongest)}, "
+            f"{_tips(summary, test, strongest)}."
         )
     if total and summary.models:
         each = "; ".join(_kept(summary, model, test) for model in summary.models)
-        lines.append(f"Of those {total:,}, the other models of dropout keep: {each}.")
+        lines.append(f"Of the {total:,}, the other models of dropout keep: {each}.")
     return lines
 
 
