@@ -23,8 +23,8 @@ def compose(findings: Findings) -> Page:
     scored = "scores" in findings.tables
     assumptions = [
         "The new connectomes come from the same atlas, node order and preprocessing as those of training, and are on "
-        "the same scale (r or Fisher's z). Only their size and tasks could be checked.",
-        "A prediction for someone with missing scans rests on less data, and tends to lie nearer the training average.",
+        "the same scale (r or Fisher's z). Only their size and labels could be checked.",
+        "A prediction for someone with missing scans rests on less data than one for a complete person.",
         "The scores are an outside test only if none of these people, or their relatives, were in the training set."
         if scored
         else "These predictions were not checked. Give the target with --table to score them.",
@@ -50,7 +50,7 @@ def _finding(findings: Findings) -> list[Block]:
     caption = f"Predicted against observed, for the {counted(len(known), 'person', 'people')} whose target is known."
     if "scores" not in findings.tables:
         return [Plot("predictions", caption, draw)]
-    scores = findings.table("scores")
+    scores = findings.table("scores").query("metric != 'paper_r'")
     rows = {
         "Tested on": scores["tested_on"].map(TESTED_ON),
         "People": scores["n_test"],

@@ -1,5 +1,6 @@
 """The report of `nimiss cpm`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from nimiss.report.page import Block, Page, Plot
 from nimiss.report.style import BLUE, new_figure
 
 _MOST_IN_FULL = 3  # targets with all their figures; each takes seconds to draw and a megabyte of the report
+_FLOW = "The flow of participants. The baseline complete-case uses the last box alone; imputation adds the others."
 
 
 def compose(findings: Findings) -> Page:
@@ -42,11 +44,12 @@ def compose(findings: Findings) -> Page:
         for view in views[:_MOST_IN_FULL]:
             sections[f"Predicting {view.target.name}"] = [*score_blocks(view), *_prediction_blocks(view)]
             sections[f"Which edges predict {view.target.name}"] = edge_blocks(view)
+    flow = replace(flow_plot(cpm_text.flow(details)), caption=_FLOW)
     sections["Checklist"] = [cpm_text.tripod_table(findings)]
     return Page(
         title=f"Predicting {listing(names, 3)} from connectomes",
         finding=finding,
-        people=[flow_plot(details.flow), *scan_blocks(details.present, details.tasks), *_missing_scans(details)],
+        people=[flow, *scan_blocks(details.present, details.tasks), *_missing_scans(details)],
         sections=sections,
         assumptions=cpm_text.assumptions(findings),
         methods=cpm_text.methods(findings),
@@ -66,7 +69,7 @@ def _prediction_blocks(view: TargetView) -> list[Block]:
     if not target.classes:
         caption = "Each dot is one person's held-out prediction in the first repeat. The dotted line is a perfect one."
     else:
-        caption = "ROC curves, averaged over folds, and h" if len(target.classes) == 2 else "H"
+        caption = "ROC curves, averaged over repeats, and h" if len(target.classes) == 2 else "H"
         caption += "ow held-out people were classed in the first repeat; shares are of each observed class."
     return [Plot(f"predictions{view.suffix}", caption, partial(_draw_predictions, view)), *blocks]
 

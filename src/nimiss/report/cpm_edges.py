@@ -33,10 +33,9 @@ def edge_blocks(view: TargetView) -> list[Block]:
     weight = target.weight.sum(axis=0)
     label = "Weight" if len(details.tasks) == 1 else "Weight, summed over tasks"
     caption = f"Each edge's weight for {target.name}, averaged over folds."
-    blocks += [
-        connectome_plot(details.nodes, weight, f"connectome{view.suffix}", caption, label),
-        matrix_plot(details.nodes, weight, f"edge-matrix{view.suffix}", caption, label),
-    ]
+    if target is details.targets[0]:  # its many lines make it the largest figure of the report
+        blocks.append(connectome_plot(details.nodes, weight, f"connectome{view.suffix}", caption, label))
+    blocks.append(matrix_plot(details.nodes, weight, f"edge-matrix{view.suffix}", caption, label))
     if target.lead.select == "none":  # every edge is selected, so counts say nothing
         return [*blocks, *_tables(details.nodes, {"Absolute weight": np.abs(target.weight).sum(axis=0)}, "weight")]
     return [*blocks, *_tables(details.nodes, {side: share.sum(axis=0) for side, share in shares.items()}, "edges")]
@@ -49,8 +48,8 @@ def _introduction(view: TargetView) -> str:
         text += f"A positive weight speaks for {target.classes[1]}, a negative one for {target.classes[0]}. "
     elif not target.classes:
         text += f"A positive weight goes with a higher {target.name}. "
-    if not view.beats_chance(view.lead_summary()).any():
-        return text + "The model did not beat chance, so they are no evidence about the brain."
+    if (target.lead, view.findings.options.test_on) not in target.above_chance:
+        return text + "The model is not shown to beat chance, so they are no evidence about the brain."
     return text + "They describe the model: an edge is not tested here, and a correlated one could take its place."
 
 
@@ -68,8 +67,10 @@ def _tables(nodes: Edges, columns: dict[str, np.ndarray], measure: str) -> list[
         codes, names = pd.factorize(np.array(nodes.networks))
         pairs = [np.minimum(codes[first], codes[second]), np.maximum(codes[first], codes[second])]
         grouped = pd.DataFrame(columns, dtype=float).groupby(pairs)
-        by_pair = grouped.sum().assign(**{"Of edges": grouped.size()}).loc[_largest(grouped.mean().sum(axis=1))]
-        by_pair.insert(0, "Networks", [f"{names[one]} and {names[other]}" for one, other in by_pair.index])
+        by_pair = grouped.sum().assign(**{"Edges a task": grouped.size()}).loc[_largest(grouped.mean().sum(axis=1))]
+        by_pair.insert(
+            0, "Networks", [f"within {names[a]}" if a == b else f"{names[a]} and {names[b]}" for a, b in by_pair.index]
+        )
         tables.append(Table(f"The pairs of networks with the most {what}, for their size.", by_pair))
     return tables
 

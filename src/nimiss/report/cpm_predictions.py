@@ -39,12 +39,9 @@ def draw_predictions(by_method: Mapping[str, pd.DataFrame], classes: Sequence[st
 
 
 def mean_roc(rows: pd.DataFrame, positive: str) -> np.ndarray:
-    """Averaged over folds, as the AUC is; over whole repeats where folds are too small to hold both classes."""
+    """The curve of each repeat's held-out scores, averaged."""
     hits, scores = (rows["observed"].astype(str) == positive).to_numpy(), rows["score"].to_numpy(float)
-    parts = [np.arange(len(rows))]
-    for keys in (["repeat"], ["repeat", "fold"]) if "fold" in rows else ():
-        finer = [part for part in rows.groupby(keys).indices.values() if 0 < hits[part].sum() < len(part)]
-        parts = finer or parts
+    parts = rows.groupby("repeat").indices.values() if "repeat" in rows else [slice(None)]
     return np.mean([_roc(hits[part], scores[part]) for part in parts], axis=0)
 
 

@@ -8,13 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from nimiss.cpm.inputs import COMPLETE_CASE, Method
+from nimiss.cpm.inputs import COMPLETE_CASE, MISSINGNESS_ONLY, Method
 from nimiss.cpm.scores import CHANCE
 from nimiss.report.cpm_view import (
+    GAIN,
     METHOD_COLUMNS,
     METRIC_NAMES,
     TESTED_ON,
     TargetView,
+    is_method,
     method_colour,
     method_name,
     methods_of,
@@ -30,7 +32,7 @@ _SERIES = [(colour, marker) for marker in "os^Dv" for colour in (BLUE, SKY, PINK
 
 def score_blocks(view: TargetView) -> list[Block]:
     summary = view.leading("summary")
-    summary = summary[summary["select"] == view.target.lead.select]
+    summary = summary[(summary["select"] == view.target.lead.select) | (summary["imputer"] == MISSINGNESS_ONLY)]
     if summary.empty:
         return [f"No method could be scored for {view.target.name}: too few people were tested."]
     caption = (
@@ -49,7 +51,7 @@ def score_blocks(view: TargetView) -> list[Block]:
 
 def threshold_blocks(view: TargetView) -> list[Block]:
     summary = view.leading("summary")
-    summary = summary[summary["tested_on"].isin(view.tested_on[:1])]
+    summary = summary[summary["tested_on"].isin(view.tested_on[:1]) & (summary["imputer"] != MISSINGNESS_ONLY)]
     if summary["select"].nunique() < 2:
         return []
     caption = (
@@ -81,7 +83,8 @@ def overview_blocks(views: list[TargetView]) -> list[Block]:
     rows["baseline"] = [_baseline_score(view) for view, _ in scored]
     rows["reading"] = [view.readings(row)[0] for view, row in scored]
     name = method_name(scored[0][0].target.lead)
-    caption = f"Each target under {name}, the first method asked for. No interval is corrected for the many targets."
+    who = " or ".join(TESTED_ON[who] for who in dict.fromkeys(rows["tested_on"]))
+    caption = f"Each target under {name}, tested on {who}. No interval is corrected for the number of targets."
     table = {
         "Target": rows["target"],
         "Tested": rows["n_test"].map("{:,.0f}".format),
@@ -90,12 +93,15 @@ def overview_blocks(views: list[TargetView]) -> list[Block]:
         **_inference(rows),
         "Reading": rows["reading"],
     }
-    return [Plot("targets", caption, partial(_draw_overview, rows, name)), Table(caption, _filled(table))]
+    return [
+        Plot("targets", caption, partial(_draw_overview, rows, name)),
+        Table("The same in numbers.", _filled(table)),
+    ]
 
 
 def _baseline_score(view: TargetView) -> float:
     rows = view.leading("summary")
-    return rows["mean"][(rows[METHOD_COLUMNS] == view.baseline).all(axis=1)].mean()
+    return rows["mean"][is_method(rows, view.baseline)].mean()
 
 
 def _score_table(view: TargetView, summary: pd.DataFrame, who: str) -> Table:
@@ -104,7 +110,7 @@ def _score_table(view: TargetView, summary: pd.DataFrame, who: str) -> Table:
     others = view.rows("summary").query("tested_on == @who and metric != @view.target.metric")
     table = {
         "Method": [method_name(method) for method in methods],
-        "Trained on": rows["n_train"].map("{:,.0f}".format),
+        "Trained": rows["n_train"].map("{:,.0f}".format),
         view.metric: rows["mean"].map(_decimals),
         **{
             METRIC_NAMES[metric]: group.set_index(METHOD_COLUMNS)["mean"].reindex(rows.index).map(_decimals)
@@ -112,11 +118,11 @@ def _score_table(view: TargetView, summary: pd.DataFrame, who: str) -> Table:
             if metric != "paper_r"
         },
         **_inference(rows),
-        "Reading": view.readings(rows),
+        "Reading": view.readings(rows.reset_index()),
     }
     caption = f"{view.target.name}, tested on {TESTED_ON[who]} (n = {rows['n_test'].max():,.0f}); means over repeats."
     if rows["gain_low"].notna().any():
-        caption += " A gain that is not settled may still be real: its test is valid but weak."
+        caption += f" Gains are in {view.metric}, against complete cases. One that is not settled may still be real."
     return Table(caption, _filled(table))
 
 
@@ -124,10 +130,11 @@ def _inference(rows: pd.DataFrame) -> dict[str, list[str]]:
     gains = rows[["gain", "gain_low", "gain_high"]].itertuples(index=False)
     return {
         "Gain (95% interval)": [
-            "" if np.isnan(low) else f"{gain:+.3f} ({low:+.3f} to {high:+.3f})" for gain, low, high in gains
+            "" if np.isnan(low) else f"{gain:.3f} ({low:.3f}, {high:.3f})".replace(" ", "\u00a0")
+            for gain, low, high in gains
         ],
-        "p, gain": [_p_value(p) for p in rows["p_gain"]],
-        "p, chance": [_p_value(p) for p in rows["p_permutation"]],
+        "p\u00a0(gain)": [_p_value(p) for p in rows["p_gain"]],
+        "p\u00a0(chance)": [_p_value(p) for p in rows["p_permutation"]],
     }
 
 
@@ -148,6 +155,8 @@ def _draw_scores(view: TargetView, summary: pd.DataFrame) -> Figure:
     gains = summary[summary["gain_low"].notna()]
     figure = new_figure(0.95 + 0.24 * len(methods))
     panels = figure.subplots(1, len(view.tested_on) + (not gains.empty), sharey=True, squeeze=False)[0]
+    if len(view.tested_on) > 1:
+        panels[1].sharex(panels[0])
     scores = view.leading("scores").groupby([*METHOD_COLUMNS, "tested_on"], observed=True)["value"]
     repeats = {key: values.to_numpy() for key, values in scores}
     for axes, who in zip(panels, view.tested_on, strict=False):
@@ -177,7 +186,7 @@ def _box(axes: Axes, place: int, values: np.ndarray, colour: str) -> None:
 def _intervals(axes: Axes, places: list[int], rows: pd.DataFrame, readings: np.ndarray, colours: list[str]) -> None:
     axes.axvline(0, color=ORANGE, linewidth=1)
     axes.hlines(places, rows["gain_low"], rows["gain_high"], color=colours, linewidth=1.2)
-    faces = [colour if text.startswith("better") else "white" for colour, text in zip(colours, readings, strict=True)]
+    faces = [colour if text == GAIN else "white" for colour, text in zip(colours, readings, strict=True)]
     axes.scatter(rows["gain"], places, 22, faces, edgecolors=colours, zorder=3)
 
 
@@ -186,7 +195,7 @@ def _rows(panels: np.ndarray, labels: list[str]) -> None:
     panels[0].set_ylim(len(labels) - 0.4, -0.6)
     for axes in panels:
         axes.tick_params(axis="y", length=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.grid(axis="y", color="#EEEEEE")
         axes.set_axisbelow(True)
 
@@ -198,7 +207,7 @@ def _draw_overview(rows: pd.DataFrame, name: str) -> Figure:
     places = np.arange(len(rows))
     panels[0].scatter(rows["mean"], places, 22, BLUE, label=name, zorder=3)
     if rows["baseline"].notna().any():
-        panels[0].scatter(rows["baseline"], places, 18, ORANGE, "s", label=COMPLETE_CASE)
+        panels[0].scatter(rows["baseline"], places, 18, ORANGE, marker="s", label=COMPLETE_CASE)
     chance = rows["metric"].map(CHANCE).to_numpy(float)
     panels[0].vlines(chance, places - 0.5, places + 0.5, color=GREY, linestyle=":", linewidth=1, label="chance")
     metrics = " or ".join(METRIC_NAMES[metric] for metric in dict.fromkeys(rows["metric"]))
@@ -217,11 +226,11 @@ def _draw_thresholds(view: TargetView, summary: pd.DataFrame) -> Figure:
     figure = new_figure(max(2.8, 0.17 * len(methods)))
     axes = figure.subplots()
     for at, method in enumerate(methods):
-        rows = summary[(summary[METHOD_COLUMNS[:2]] == method[:2]).all(axis=1)].set_index("select").reindex(rules)
+        rows = summary[is_method(summary.assign(select=""), method)].set_index("select").reindex(rules)
         colour, marker = _SERIES[at % len(_SERIES)]
         line = {"color": colour, "marker": marker}
         if method_colour(method) != BLUE:
-            line = {"color": method_colour(method), "marker": "sx+1234"[at % 7], "linestyle": "--"}
+            line = {"color": method_colour(method), "marker": "os^Dv<>"[at % 7], "mfc": "white", "linestyle": "--"}
         places = np.arange(len(rules)) + 0.25 * (at / len(methods) - 0.5)
         width, label = 0.7 if line["color"] == GREEN else 1.2, short(method_name(method), 28)
         axes.errorbar(places, rows["mean"], rows["sd"].fillna(0), markersize=4, linewidth=width, label=label, **line)

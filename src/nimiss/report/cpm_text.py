@@ -8,6 +8,7 @@ from nimiss.cpm.inputs import COMPLETE_CASE, NO_IMPUTER
 from nimiss.data.findings import Findings
 from nimiss.errors import counted, listing
 from nimiss.options.cpm import LEAVE_ONE_OUT, CpmOptions
+from nimiss.report.networks import short
 from nimiss.report.page import Table
 
 IMPUTERS = {
@@ -28,6 +29,18 @@ _PHENOTYPE_IMPUTERS = {
     "forest": "random forests (@stekhoven)",
     "mean": "the training mean",
 }
+
+
+def flow(details: CpmDetails) -> list[tuple[str, int]]:
+    """The steps at which people were lost, down to those who are complete."""
+    steps = list(details.flow)
+    if len(details.targets) == 1:
+        steps.append((f"have {short(details.targets[0].name)}", int(details.targets[0].observed.sum())))
+    complete = np.all([target.complete for target in details.targets], axis=0)
+    steps.append(("are complete" + " for every target" * (len(details.targets) > 1), int(complete.sum())))
+    counts = [count for _, count in steps]
+    shown = [step for at, step in enumerate(steps) if at in (0, len(steps) - 1) or counts[at] != counts[at - 1]]
+    return [(f"People who {text}", count) for text, count in shown]
 
 
 def assumptions(findings: Findings) -> list[str]:
@@ -62,7 +75,7 @@ def assumptions(findings: Findings) -> list[str]:
             "can fake a gain. The default, --tuning nested, does not."
         )
     if not options.permutations:
-        lines.append("No test against chance was run, and a score just above chance can be luck: add --permutations.")
+        lines.append("Chance was judged by an approximate interval. --permutations gives an exact test.")
     lines.append(
         "Scores are cross-validated within one sample; nimiss apply tests the saved model on another. The method that "
         "leads is the first that was asked for. The best of several looks better than it is."
@@ -78,13 +91,13 @@ def tripod_table(findings: Findings) -> Table:
         quality += f" So did a scan with a mean framewise displacement above {options.max_fd:g} mm."
     lacking = (~details.present).sum(axis=0)
     scans = listing(
-        (f"{task} {_share(n, len(details.present))}" for task, n in zip(details.tasks, lacking, strict=True)), 30
+        (f"{_share(n, len(details.present))} in {task}" for task, n in zip(details.tasks, lacking, strict=True)), 30
     )
-    targets = listing(f"{t.name} {_share((~t.observed).sum(), len(t.observed))}" for t in details.targets)
+    targets = listing(f"{_share((~t.observed).sum(), len(t.observed))} in {t.name}" for t in details.targets)
     items = {
         "7. Quality checks": quality,
         "11. Handling of missing data": f"{_handling(findings)} Reasons for leaving people out are listed above.",
-        "20a. Flow of participants": "; ".join(f"{text}: {count:,}" for text, count in details.flow) + ".",
+        "20a. Flow of participants": "; ".join(f"{text}: {count:,}" for text, count in flow(details)) + ".",
         "20b. Amount of missing data": f"Missing scans, by task: {scans}. Missing targets: {targets}.",
         "21. People in each analysis": "The tables of scores, and summary.tsv, give those trained on and tested.",
         "26. Limitations": "See what was assumed, below. Why the data are missing is for the authors to add.",
@@ -108,7 +121,7 @@ def methods(findings: Findings) -> str:
         if options.max_fd
         else "",
         _folds(details, options),
-        f"In each fold, {_and(list(details.covariates))} were regressed out of the edges, and out of a numeric target, "
+        f"In each fold we regressed {_and(list(details.covariates))} out of the edges, and out of a numeric target, "
         "with coefficients from the training set."
         if details.covariates
         else "",
@@ -154,7 +167,7 @@ def _selection(details: CpmDetails, options: CpmOptions) -> str:
 
 def _handling(findings: Findings, cite: bool = False) -> str:
     details: CpmDetails = findings.details
-    imputers = _and([IMPUTERS[name] for name in findings.options.imputers], "or")
+    imputers = "; or by ".join(IMPUTERS[name] for name in findings.options.imputers)
     text = f"Missing edges were imputed within each fold by {imputers}."
     if phenotype := _phenotype_imputers(findings):
         names = [_PHENOTYPE_IMPUTERS[name] if cite else _PHENOTYPE_IMPUTERS[name].split(" (@")[0] for name in phenotype]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from nimiss.cpm.details import TargetDetails
 from nimiss.cpm.inputs import COMPLETE_CASE, MISSINGNESS_ONLY, NO_IMPUTER, Method
-from nimiss.cpm.scores import CHANCE
 from nimiss.data.findings import Findings
 from nimiss.report.style import BLUE, GREEN, GREY, ORANGE
 
@@ -15,11 +14,11 @@ METHOD_COLUMNS = list(Method._fields)
 METRIC_NAMES = {
     "r2": "R²",
     "r": "r",
-    "mae": "Mean absolute error",
-    "paper_r": "√R² by fold",
+    "mae": "MAE",
     "auc": "AUC",
     "balanced_accuracy": "Balanced accuracy",
 }
+GAIN = "a gain"
 TESTED_ON = {"complete": "complete people", "all": "everyone"}
 
 
@@ -32,7 +31,7 @@ class TargetView:
     def rows(self, table: str, method: Method | None = None) -> pd.DataFrame:
         rows = self.findings.table(table)
         rows = rows[rows["target"] == self.target.name]
-        return rows if method is None else rows[(rows[METHOD_COLUMNS] == method).all(axis=1)]
+        return rows if method is None else rows[is_method(rows, method)]
 
     def leading(self, table: str) -> pd.DataFrame:
         """The rows of `summary` or `scores` that have the leading score."""
@@ -55,20 +54,24 @@ class TargetView:
     def lead_summary(self) -> pd.DataFrame:
         """No row if the lead method could not be scored, else one."""
         rows = self.leading("summary")
-        return rows[(rows[METHOD_COLUMNS] == self.target.lead).all(axis=1) & rows["tested_on"].isin(self.tested_on[:1])]
-
-    def beats_chance(self, rows: pd.DataFrame) -> pd.Series:
-        return (rows["mean"] > CHANCE[self.target.metric]) & ~(rows["p_permutation"] > 0.05)
+        return rows[is_method(rows, self.target.lead) & rows["tested_on"].isin(self.tested_on[:1])]
 
     def readings(self, rows: pd.DataFrame) -> np.ndarray:
         """What may be said of each row of `summary`. No gain is claimed for a method that does not beat chance."""
+        scored = rows[[*METHOD_COLUMNS, "tested_on"]].itertuples(index=False)
         cases = {
-            "not above chance": ~self.beats_chance(rows),
-            "better than complete cases": rows["gain_low"] > 0,
-            "worse than complete cases": rows["gain_high"] < 0,
-            "gain not settled": rows["gain_low"].notna(),
+            "may be chance": np.array(
+                [(Method(*method), who) not in self.target.above_chance for *method, who in scored]
+            ),
+            GAIN: rows["gain_low"] > 0,
+            "a loss": rows["gain_high"] < 0,
+            "not settled": rows["gain_low"].notna(),
         }
         return np.select(list(cases.values()), list(cases), "")
+
+
+def is_method(rows: pd.DataFrame, method: Method) -> pd.Series:
+    return (rows[METHOD_COLUMNS] == list(method)).all(axis=1)
 
 
 def methods_of(rows: pd.DataFrame) -> list[Method]:

@@ -9,6 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
 
 from nimiss.data.space import Edges
 from nimiss.report.page import Plot
@@ -28,6 +29,7 @@ def matrix_plot(edges: Edges, values: np.ndarray, name: str, caption: str, label
         matrix = _as_matrix(edges, values)[np.ix_(order, order)]
         paired = 1 < len(networks) <= _MOST_TICKS
         figure = new_figure(4.0) if paired else new_figure(4.6, 4.6)
+        figure.set_layout_engine("compressed")
         panels = figure.subplots(1, 1 + paired, squeeze=False)[0]
         _image(panels[0], _pooled(matrix), len(matrix), label)
         if paired:
@@ -119,7 +121,8 @@ def _image(axes: Axes, matrix: np.ndarray, side: int, label: str) -> None:
     extent = (0.5, side + 0.5, side + 0.5, 0.5)
     image = axes.imshow(matrix, cmap=colours.cmap, norm=colours.norm, extent=extent, interpolation="nearest")
     axes.spines[:].set(visible=True, linewidth=0.5)
-    axes.figure.colorbar(image, ax=axes, label=label, shrink=0.7, aspect=25, location="top")
+    ticks = MaxNLocator(3, steps=[1, 2, 5, 10])
+    axes.figure.colorbar(image, ax=axes, label=label, shrink=0.7, aspect=25, location="top", ticks=ticks)
 
 
 def _ticks(axes: Axes, positions: np.ndarray, names: list[str]) -> None:

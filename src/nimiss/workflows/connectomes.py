@@ -193,10 +193,10 @@ def _checked(stack: Stack, run: Run, transformed: bool) -> Connectomes:
     people, _, edges = stack.values.shape
     tasks, nodes = stack.tasks or (), node_count(edges)
     size = f"{nodes:,} nodes ({counted(edges, 'edge')})" if nodes else counted(edges, "edge")
-    each = listing(f"{task}: {count:,}" for task, count in zip(tasks, gaps.present.sum(axis=0), strict=True))
+    each = listing(f"{task} ({count:,})" for task, count in zip(tasks, gaps.present.sum(axis=0), strict=True))
     run.say(
         f"Read {counted(int(gaps.present.sum()), 'scan')} of {counted(people, 'person', 'people')}, with {size}"
-        + (f". Scans for each task or visit: {each}." if len(tasks) > 1 else ".")
+        + (f". By task or visit: {each}." if len(tasks) > 1 else ".")
     )
     if transformed:
         run.say("Correlations were turned into Fisher's z.")

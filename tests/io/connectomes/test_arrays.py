@@ -153,7 +153,9 @@ def test_a_file_cut_short_is_named(form, share, tmp_path):
         load(path, **options)
 
 
-@pytest.mark.parametrize("shape", [(100_000, 100, 499_500), (2_000_000, 1, 3_000_000), (2, 1, 30_000_000)])
+@pytest.mark.parametrize(
+    "shape", [(100_000, 100, 499_500), (2_000_000, 1, 3_000_000), (2, 1, 20_000_000), (6000, 6000, 2)]
+)
 def test_sizes_past_the_limits_are_refused_from_the_header(shape, tmp_path):
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("edges.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})

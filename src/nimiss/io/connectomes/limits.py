@@ -1,6 +1,6 @@
 """How large connectomes may be. Readers ask here before they allocate."""
 
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 
@@ -23,7 +23,9 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
     """For an array whose axes are not known yet: only the longest can be edges, or matrices as rows."""
     check_values(shape, name)
     *others, longest = sorted((1, *shape))
-    if longest > MOST_NODES**2 or max(others, default=1) > MOST_PEOPLE:
+    most_edges = MOST_NODES**2 if isqrt(longest) ** 2 == longest else MOST_EDGES
+    square = max((length for length in shape if shape.count(length) > 1), default=0)
+    if longest > most_edges or square > MOST_NODES or max(others, default=1) > MOST_PEOPLE:
         raise InputError(
             f"{name} is an array of {' × '.join(map(str, shape))}, and the limit is {MOST_PEOPLE:,} "
             f"people and {MOST_NODES:,} nodes. Use a smaller atlas or fewer people."
