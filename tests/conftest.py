@@ -35,3 +35,12 @@ def cli(capsys, monkeypatch):
         return SimpleNamespace(code=code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_files(tmp_path_factory):
+    from nimiss.workflows.demo import write_demo_files
+
+    folder = tmp_path_factory.mktemp("demo")
+    write_demo_files(folder)
+    return folder

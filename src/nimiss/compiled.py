@@ -26,11 +26,18 @@ def kernel(function: Function) -> Function:
         return numba.njit(**_SETTINGS)(function)
 
 
-def routine(function: Function) -> Function:
+def routine(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so pays for no reference counts."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_SETTINGS)(function)
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **_SETTINGS)(
+        function
+    )
 
 
 def stamp(*modules: ModuleType) -> int:
     sources = "".join(inspect.getsource(module) for module in modules)
     return int.from_bytes(hashlib.sha256(sources.encode()).digest()[:7])
+
+
+def inlined(function: Function) -> Function:
+    """A routine whose code goes into its caller: for one that is called often, with many arrays or with constants."""
+    return routine(function, forceinline=True)

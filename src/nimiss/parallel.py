@@ -14,6 +14,7 @@ from nimiss.errors import InputError
 Value = TypeVar("Value")
 Arrays = dict[str, Any]
 Progress = Callable[[str, int, int], None]
+_CONNECT_SECONDS = 10
 
 
 class Checkpoints(Protocol):
@@ -126,6 +127,6 @@ def _connect(scheduler: str) -> Any:
     except ImportError:
         raise InputError('--scheduler needs Dask: run pip install ".[cluster]" in the nimiss folder.') from None
     try:
-        return Client(scheduler, timeout=10, set_as_default=False)
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from nimiss.data.findings import Findings
@@ -11,6 +12,8 @@ from nimiss.data.findings import Findings
 MISSING = "n/a"
 # A spreadsheet runs a cell that starts like this as a formula, unless it is simply a number.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]+(?:[eE][+-]?\d+)?$)'*[=+\-@\t\r]")
+_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
+_CELLS_AT_ONCE = 200_000
 _TEXT_COLUMNS = ("subject", "outcome", "term", "pattern", "target", "task", "select", "group", "shift")
 
 
@@ -30,11 +33,26 @@ def write_findings(findings: Findings, folder: Path, jobs: int) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        codes, values = pd.factorize(safe[name])
-        safe[name] = np.array([*map(_as_text, values), None], dtype=object)[codes]
-    safe.to_csv(path, sep="\t", na_rep=MISSING, index=False, lineterminator="\n")
+    """Numbers keep every digit. `DataFrame.to_csv` would take four times as long as fitting the models did."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write("\t".join(map(_cell, table.columns)) + "\n")
+        step = max(1, _CELLS_AT_ONCE // max(1, table.shape[1]))
+        for start in range(0, len(table), step):
+            columns = [_cells(column) for _, column in table.iloc[start : start + step].items()]
+            file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
+
+
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype in (np.float64, np.float32, np.int64) and not np.isinf(values := column.to_numpy()).any():
+        numbers = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+        return numbers[1:-1].decode().replace("null", MISSING).split(",")
+    codes, distinct = pd.factorize(column)
+    return np.array([*map(_cell, distinct), MISSING], dtype=object)[codes].tolist()
+
+
+def _cell(value: object) -> str:
+    text = f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else str(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def read_written_table(path: Path) -> pd.DataFrame:
@@ -45,15 +63,10 @@ def read_written_table(path: Path) -> pd.DataFrame:
         na_values=[MISSING],
         keep_default_na=False,
         dtype=dict.fromkeys(_TEXT_COLUMNS, "str"),
-        float_precision="round_trip",
     ).rename(columns=_as_given)
     for name in table.select_dtypes(include="str"):
         table[name] = table[name].map(_as_given, na_action="ignore")
     return table
-
-
-def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _as_given(text: str) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
@@ -19,10 +19,19 @@ from matplotlib.figure import Figure
 
 from nimiss.data.findings import Findings
 from nimiss.report.page import Page, Plot
-from nimiss.report.style import STYLE
+from nimiss.report.style import PAGE_WIDTH, STYLE
 
 _PRINT_DPI = 300
 _SCREEN_DPI = 130
+
+
+class _Image(NamedTuple):
+    png: bytes
+    share: float  # of the page's width, so that text has one size in all figures
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.png).decode()
 
 
 def plots(findings: Findings) -> list[Plot]:
@@ -42,7 +51,7 @@ def write_report(findings: Findings, folder: Path) -> None:
         stem.parent.mkdir(exist_ok=True)
         figure = draw(plot)
         images[plot.name] = _png(figure, _PRINT_DPI)
-        stem.with_suffix(".png").write_bytes(images[plot.name])
+        stem.with_suffix(".png").write_bytes(images[plot.name].png)
         figure.set_layout_engine("none")  # laid out once is enough
         with _styled():
             figure.savefig(stem.with_suffix(".pdf"), dpi=_PRINT_DPI, metadata={"CreationDate": None})
@@ -71,20 +80,19 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _png(figure: Figure, dpi: int) -> bytes:
+def _png(figure: Figure, dpi: int) -> _Image:
     buffer = io.BytesIO()
     with _styled():
         figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
-    return buffer.getvalue()
+    return _Image(buffer.getvalue(), min(1.0, figure.get_figwidth() / PAGE_WIDTH))
 
 
-def _render(template: str, findings: Findings, page: Page, images: dict[str, bytes]) -> str:
+def _render(template: str, findings: Findings, page: Page, images: dict[str, _Image]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("nimiss.report"), autoescape=True)
     environment.filters["cell"] = _cell
     methods, references = _cited(page.methods)
-    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
     return environment.get_template(template).render(
-        findings=findings, page=page, images=encoded, methods=methods, references=references
+        findings=findings, page=page, images=images, methods=methods, references=references
     )
 
 
@@ -101,4 +109,4 @@ def _cell(value: Any) -> str:
         return "n/a"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
-    return str(value)
+    return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)

@@ -58,6 +58,20 @@ class Result:
             raise InputError(f"This result has no figure '{name}'. {suggestion(name, available)}")
         return draw(available[name or next(iter(available))])
 
+    def image(self, stat: str, term: str | None = None, analysis: str | None = None) -> Any:
+        """A map as a nibabel image, by its entry in `maps/index.tsv`. Default: the first analysis."""
+        from nimiss.io.maps import to_image
+
+        maps, space = self.findings.maps, self.findings.space
+        if not maps or space is None:
+            raise InputError("This result has no maps: its outcomes were not images.")
+        for field, wanted in (("analysis", analysis or maps[0].analysis), ("stat", stat), ("term", term)):
+            known = [getattr(item, field) for item in maps]
+            if wanted not in known:
+                raise InputError(f"No such map has the {field} '{wanted}'. {suggestion(str(wanted), known)}")
+            maps = [item for item in maps if getattr(item, field) == wanted]
+        return to_image(space, maps[0].values())
+
     def save(self, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> Path:
         """Write the folder that the command would have written."""
         output = OutputFolder(folder, overwrite)

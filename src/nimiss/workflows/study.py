@@ -57,6 +57,11 @@ def load_study(source: Any, options: ModelOptions, run: Run, also: Sequence[Form
     model = build_model(formula, table[used], subject, references)
     people = counted(table[subject][used].nunique(), "person", "people")
     run.say(f"Using {counted(int(used.sum()), 'observation')} of {people} ({subject}).")
+    for factor, better in model.missing_slopes():
+        run.caution(
+            f"{factor} varies within people, with repeats, and has no random slope, so its tests are too liberal. "
+            f'This formula has one: "{better}".'
+        )
     complete = _complete_rows(cohort.visits, used, model, options, run)
     steps = [
         ("Rows in the table", table.attrs["rows"]),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nimiss.compiled import routine
+from nimiss.compiled import inlined, routine
 from nimiss.lme.solver.dense import add_gram, cholesky, invert_lower
 from nimiss.lme.solver.lanes import WIDTH, at, lane_zeros, put, spread, sqrt, total
 from nimiss.lme.solver.layout import Layout, Structure
@@ -21,6 +21,7 @@ class Evaluation(NamedTuple):
     used: np.ndarray  # the columns of [G X y] in play: all of G, then some of X, then y
     lower: np.ndarray  # between rows × between rows × lanes: chol(I + RΨR'), with the inverse diagonal
     panel: np.ndarray  # lane rows on their way to `add_gram`
+    squares: np.ndarray  # for the panel's tiles: H = Z'V₀⁻¹Z below the diagonal, and H − 2ΣZ'eⱼeⱼ'Z above it
     tile: np.ndarray  # lane scratch for one tile
     gram: np.ndarray  # 1 × used²: N
     factor: np.ndarray
@@ -29,7 +30,6 @@ class Evaluation(NamedTuple):
 
 class Derivatives(NamedTuple):
     d: np.ndarray  # k × (used + G)²: Dₖ, then the same for the plain columns V₀⁻¹G
-    pairs: np.ndarray  # lane sums, k × (2k + 1)
     shared: np.ndarray  # G × (used + G): G'eⱼ
     trace: np.ndarray  # tr(ΠVₖ), where Π is P for REML and V⁻¹ for ML
     bound: np.ndarray  # the size of the terms that cancel in `expected`
@@ -47,13 +47,14 @@ def allocate(layout: Layout, split: Split) -> tuple[Evaluation, Derivatives]:
         np.arange(used),
         lane_zeros(len(split.r), rank),
         lane_zeros(PANEL * (size + 2), wide),
-        lane_zeros(5 * size, max(size, wide)),
+        lane_zeros(PANEL * size, size + 1),
+        lane_zeros(2 * size, max(size, wide)),
         np.zeros((1, used + 1, used + 1)),
         np.zeros((used, used)),
         np.zeros((used + 1, used + 1)),
     )
     matrices = (np.zeros(shape) for shape in ((shared, wide), k, k, k, (k, k), (k, k)))
-    return evaluation, Derivatives(np.zeros((k, wide, wide)), lane_zeros(k, 2 * k + 1), *matrices)
+    return evaluation, Derivatives(np.zeros((k, wide, wide)), *matrices)
 
 
 @routine
@@ -70,7 +71,7 @@ def _sum_of_logs(values: np.ndarray, copies: np.ndarray, tile: int, has_copies: 
     return logs + math.log(product)
 
 
-@routine
+@inlined
 def _whiten_blocks(structure: Structure, split: Split, psi: np.ndarray, n: int, state: Evaluation) -> float:
     """Add ΣW'(I + RΨR')⁻¹W to `state.gram`, and return log|V₀|."""
     r, lower, panel, entries, scratch = split.r, state.lower, state.panel, structure.entries, state.tile
@@ -177,13 +178,13 @@ def deviance(
     return value - 2.0 * math.log(product) + df * (1.0 + math.log(2.0 * math.pi / df / factor[n - 1, n - 1] ** 2))
 
 
-@routine
+@inlined
 def _tile_scores(
     split: Split, row: int, rank: int, size: int, n: int, shared: int, state: Evaluation, out: int
 ) -> None:
-    """For one tile: Z'eⱼ into the panel from row `out`, and H = Z'V₀⁻¹Z into the first rows of `state.tile`."""
+    """For one tile: Z'eⱼ into `panel` and H into `squares`, from row `out`."""
     lower, scratch, e, panel = state.lower, state.tile, state.e, state.panel
-    solved, mixed = 3 * size, 4 * size  # rows of the scratch: (I + RΨR')⁻¹R, and WE'
+    solved, mixed = 0, size  # rows of the scratch: (I + RΨR')⁻¹R, and WE'
     for a in range(size):
         for i in range(rank):
             value = at(split.r, row + i, a)
@@ -199,8 +200,7 @@ def _tile_scores(
             value = spread(0.0)
             for i in range(rank):
                 value += at(scratch, solved + i, a) * at(split.r, row + i, b)
-            put(scratch, a, b, value)
-            put(scratch, b, a, value)
+            put(state.squares, out + a, b, value)
     for i in range(rank):
         for j in range(0, n, 2):
             first = second = spread(0.0)
@@ -220,46 +220,57 @@ def _tile_scores(
             put(panel, out + a, j, value)
 
 
-@routine
+@inlined
 def _sum_blocks(structure: Structure, split: Split, n: int, traced: int, state: Evaluation, out: Derivatives) -> None:
-    """The blocks' part of Dₖ, and in `out.pairs`: tr(VₖV₀⁻¹Vₗ(V₀⁻¹ − 2Σeⱼeⱼ')), e'VₖV₀⁻¹Vₗe and tr(V₀⁻¹Vₖ)."""
-    entries, scratch, panel, pairs = structure.entries, state.tile, state.panel, out.pairs
-    count = len(pairs)
+    """The blocks' part of Dₖ and of the traces, a panel of tiles at a time."""
+    panel, squares = state.panel, state.squares
     for shape in range(len(structure.shapes)):
         rank, size, row = structure.shapes[shape, 0], structure.shapes[shape, 1], structure.shapes[shape, 4]
-        start, stop, end = structure.shapes[shape, 5], structure.shapes[shape, 6], structure.shapes[shape, 3]
-        filled = 0
-        for tile in range(structure.shapes[shape, 2], end):
-            top = filled * size
-            _tile_scores(split, row, rank, size, n, structure.shared, state, top)
-            copies = at(structure.copies, tile, 0)
-            for a in range(size):
-                for b in range(a + 1):
-                    value = spread(0.0)
-                    for j in range(traced):
-                        value += at(panel, top + a, j) * at(panel, top + b, j)
-                    value = copies * at(scratch, a, b) - 2.0 * value
-                    put(scratch, size + a, b, value)
-                    put(scratch, size + b, a, value)
-            for entry in range(start, stop):
-                k, a, b = entries[entry, 0], entries[entry, 1], entries[entry, 2]
-                put(pairs, k, 2 * count, at(pairs, k, 2 * count) + copies * at(scratch, a, b))
-                score = at(panel, top + a, n - 1)
-                for other in range(start, stop):
-                    m, c, d = entries[other, 0], entries[other, 1], entries[other, 2]
-                    if m > k:
-                        break
-                    value = at(scratch, b, c)
-                    put(pairs, k, m, at(pairs, k, m) + value * at(scratch, size + d, a))
-                    put(pairs, k, count + m, at(pairs, k, count + m) + value * score * at(panel, top + d, n - 1))
-            row += rank
-            filled += 1
-            if filled == PANEL or tile == end - 1:
-                for entry in range(start, stop):
-                    k, a, b = entries[entry, 0], entries[entry, 1], entries[entry, 2]
-                    if a >= b:
-                        add_gram(panel, a, b, size, filled, n + structure.shared, out.d, k)
-                filled = 0
+        for first in range(structure.shapes[shape, 2], structure.shapes[shape, 3], PANEL):
+            tiles = min(PANEL, structure.shapes[shape, 3] - first)
+            for tile in range(tiles):
+                top = tile * size
+                if rank == 2 and size == 2:  # the usual random slope gets a copy with its loops unrolled
+                    _tile_scores(split, row, np.int64(2), np.int64(2), n, structure.shared, state, top)
+                else:
+                    _tile_scores(split, row, rank, size, n, structure.shared, state, top)
+                row += rank
+                for a in range(size):
+                    for b in range(a + 1):
+                        value = spread(0.0)
+                        for j in range(traced):
+                            value += at(panel, top + a, j) * at(panel, top + b, j)
+                        value = at(structure.copies, first + tile, 0) * at(squares, top + a, b) - 2.0 * value
+                        put(squares, top + b, a + 1, value)
+            _sum_panel(structure, shape, first, tiles, n, state, out)
+
+
+@inlined
+def _sum_panel(
+    structure: Structure, shape: int, first: int, tiles: int, n: int, state: Evaluation, out: Derivatives
+) -> None:
+    """Add to `trace` tr(V₀⁻¹Vₖ), to `expected` tr(VₖV₀⁻¹Vₗ(V₀⁻¹ − 2Σeⱼeⱼ')) and to `hessian` e'VₖV₀⁻¹Vₗe."""
+    entries, panel, squares = structure.entries, state.panel, state.squares
+    size, start, stop = structure.shapes[shape, 1], structure.shapes[shape, 5], structure.shapes[shape, 6]
+    for entry in range(start, stop):
+        k, a, b = entries[entry, 0], entries[entry, 1], entries[entry, 2]
+        if a >= b:
+            add_gram(panel, a, b, size, tiles, n + structure.shared, out.d, k)
+            value = spread(0.0)
+            for tile in range(tiles):
+                value += at(structure.copies, first + tile, 0) * at(squares, tile * size + a, b)
+            out.trace[k] += total(value) * (1.0 if a == b else 2.0)
+        for other in range(start, stop):
+            m, c, d = entries[other, 0], entries[other, 1], entries[other, 2]
+            if m > k:
+                break
+            expected = average = spread(0.0)
+            for top in range(0, tiles * size, size):
+                value = at(squares, top + max(b, c), min(b, c))
+                expected += value * at(squares, top + min(a, d), max(a, d) + 1)
+                average += value * at(panel, top + a, n - 1) * at(panel, top + d, n - 1)
+            out.expected[k, m] += total(expected)
+            out.hessian[k, m] += total(average)
 
 
 @routine
@@ -312,8 +323,9 @@ def differentiate(
     if structure.shared:
         _scale_shared(structure, roots, state.e, n, structure.shared > 0, state.tile)
     for k in range(count):
-        for m in range(2 * count + 1):
-            put(out.pairs, k, m, spread(0.0))
+        out.trace[k] = 0.0
+        for m in range(k + 1):
+            out.expected[k, m] = out.hessian[k, m] = 0.0
         for i in range(wide):
             for j in range(wide):
                 d[k, i, j] = 0.0
@@ -325,10 +337,6 @@ def differentiate(
                 for i in range(wide):
                     for j in range(i, wide):
                         d[k, i, j] = d[k, j, i] = d[k, i, j] + (d[k, j, i] if a != b else 0.0)
-                out.trace[k] = total(at(out.pairs, k, 2 * count))
-                for m in range(k + 1):
-                    out.expected[k, m] = total(at(out.pairs, k, m))
-                    out.hessian[k, m] = total(at(out.pairs, k, count + m))
                 k += 1
     if structure.shared:
         _add_shared(structure, n, traced, state, out)

@@ -14,10 +14,9 @@ from nimiss.lme.solver.projection import Rows, Split
 from nimiss.lme.solver.steps import Point, Stepper
 from nimiss.lme.status import Status
 
-_CONVERGED = 1e-9  # the promised fall in deviance: the variances are then within 3e-5 standard errors
+_CONVERGED = 1e-7  # the promised fall in deviance: the variances are then within 0.0003 standard errors
 _ROUNDING = 1e-5  # a promise this small that no step keeps is lost in rounding
 _FAR = 6.0  # a promise above this calls for a scoring step
-_ROUGH_STEPS = 2
 _MOST_EVALUATIONS = 400
 _LARGEST_RATIO = 1e11  # of a random effect's variance to σ², beyond which σ is rounding error
 _OK, _SINGULAR, _TOO_FEW, _CONSTANT, _NO_RESIDUAL, _NOT_CONVERGED = (int(status) for status in Status)
@@ -80,13 +79,14 @@ def _descend(
                 point.roots[term, i, j] = 1.0 if i == j else 0.0
     steps.square_roots(terms, point)
 
-    # The first steps leave X out: the OLS residuals alone lead most of the way, at a fraction of the cost.
+    # The first steps leave X out: the OLS residuals alone lead most of the way, and cost far less where X is wide.
+    rough_steps = 2 if n - shared > 8 else 1
     first_fixed, state.used[shared] = state.used[shared], last
     best, promise, fraction = math.inf, math.inf, 0.0
     scoring, may_score = False, True
     for evaluation in range(_MOST_EVALUATIONS):
-        rough = evaluation < _ROUGH_STEPS
-        if evaluation == _ROUGH_STEPS:
+        rough = evaluation < rough_steps
+        if evaluation == rough_steps:
             state.used[shared] = first_fixed
         used = shared + 1 if rough else n
         traced = used - 1 if reml else shared

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nimiss.compiled import routine
+from nimiss.compiled import inlined, routine
 from nimiss.lme.solver.dense import add_gram, cholesky, invert_lower
 from nimiss.lme.solver.lanes import WIDTH, at, lane_zeros, put, spread, total
 from nimiss.lme.solver.layout import Blocks, Layout
@@ -59,13 +59,20 @@ def allocate(layout: Layout) -> tuple[Split, Rows]:
     )
 
 
+@inlined
+def _place(blocks: Blocks, block: int) -> tuple[int, int, int, int, int, int]:
+    """A block's rows and its place. `max` tells the compiler that no index counts from the end."""
+    start, first, lane = max(blocks.starts[block], 0), max(blocks.places[block, 0], 0), max(blocks.places[block, 1], 0)
+    return start, blocks.starts[block + 1], first, lane, blocks.places[block, 2], blocks.places[block, 3]
+
+
 @routine
 def select_rows(blocks: Blocks, shared: int, y: np.ndarray, split: Split, rows: Rows) -> int:
     """Make `split` and `rows` those of the rows where y is finite. Returns their number of people."""
     seen, q, z, columns = rows.seen, rows.q, blocks.z, blocks.columns
     width = columns.shape[1]
     for block in range(len(blocks.places)):
-        start, stop = blocks.starts[block], blocks.starts[block + 1]
+        start, stop, first, lane, height, size = _place(blocks, block)
         changed = False
         for i in range(start, stop):
             if seen[i] != math.isfinite(y[i]):
@@ -76,12 +83,6 @@ def select_rows(blocks: Blocks, shared: int, y: np.ndarray, split: Split, rows: 
         if not changed:
             continue
         # Z = QR by modified Gram–Schmidt; a column that the earlier ones span adds no between row.
-        first, lane, height, size = (
-            blocks.places[block, 0],
-            blocks.places[block, 1],
-            blocks.places[block, 2],
-            blocks.places[block, 3],
-        )
         rank = 0
         for a in range(size):
             before = after = 0.0
@@ -186,11 +187,12 @@ def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, r
         split.within[0, c, width] = scratch[0, c]
 
     for block in range(len(blocks.places)):
-        for j in range(blocks.places[block, 2]):
+        start, stop, first, lane, height, _ = _place(blocks, block)
+        for j in range(height):
             along = 0.0
-            for i in range(blocks.starts[block], blocks.starts[block + 1]):
+            for i in range(start, stop):
                 along += rows.q[i, j] * flat[i]
-            split.between[blocks.places[block, 0] + j, width, blocks.places[block, 1]] = along
+            split.between[first + j, width, lane] = along
     split.within[0, width, width] = left - _cross(split.between, width, split.between, width, rows)
     for c in range(width):
         split.within[0, c, width] -= scratch[0, c]

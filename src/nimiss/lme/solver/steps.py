@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nimiss.compiled import routine
+from nimiss.compiled import inlined, routine
 from nimiss.lme.solver.dense import cholesky, eigen, invert_lower
 from nimiss.lme.solver.deviance import Derivatives
 
@@ -43,7 +43,7 @@ def allocate(terms: np.ndarray) -> tuple[Point, Stepper]:
     return point, Stepper(*np.zeros((4, k, k)), *np.zeros((5, k)), np.zeros_like(point.roots))
 
 
-@routine
+@inlined
 def _index(first: int, i: int, j: int) -> int:
     return first + max(i, j) * (max(i, j) + 1) // 2 + min(i, j)
 
@@ -106,7 +106,7 @@ def _decompose(work: Stepper) -> None:
         work.curvature[i] = 1.0 if positive else work.matrix[i, i]
 
 
-@routine
+@inlined
 def _information(slopes: Derivatives, k: int) -> float:
     """ψₖ's information, kept above rounding error where the data have none."""
     return max(slopes.expected[k, k], 1e-10 * slopes.bound[k], 1e-200)
@@ -138,7 +138,7 @@ def scoring_step(terms: np.ndarray, slopes: Derivatives, df: float, point: Point
     take_roots(terms, point)
 
 
-@routine
+@inlined
 def _in_roots(terms: np.ndarray, slopes: Derivatives, point: Point, work: Stepper) -> None:
     """The gradient and Hessian by the scaled free entries of Λ."""
     n, free, jacobian = len(work.scale), point.free, work.jacobian
@@ -234,7 +234,7 @@ def settle(terms: np.ndarray, slopes: Derivatives, point: Point, work: Stepper) 
             weight = 0.0
             for i in range(size):
                 weight += point.roots[term, i, c] ** 2 * math.sqrt(_information(slopes, _index(first, i, i)))
-            if weight < 1e-5:
+            if weight < 1e-4:
                 singular = True
                 for i in range(size):
                     point.roots[term, i, c] = 0.0

@@ -61,7 +61,7 @@ def fit_lme(table: Any, *, options: LmeOptions, run: Run) -> Findings:
         coverage=_coverage(plans["available"], study.outcomes, tested),
         trajectories=partial(trajectories, study, plans, options.visit),
     )
-    words.tell(summary, study, options, run)
+    words.tell(summary, space, options, run)
     found_tables = tables.tables(summary, space, options.alpha)
     return Findings(
         report="lme",

@@ -8,7 +8,6 @@ from nimiss.lme.status import Status
 from nimiss.lme.summary import Analysis, FTest, Summary, TTest
 from nimiss.options.lme import LmeOptions
 from nimiss.workflows.run import Run
-from nimiss.workflows.study import Study
 
 _MOST_LINES = 8
 _FEW_BLOCKS = 15
@@ -27,20 +26,14 @@ def require_some_fit(analysis: Analysis, space: Space) -> None:
         )
 
 
-def tell(summary: Summary, study: Study, options: LmeOptions, run: Run) -> None:
+def tell(summary: Summary, space: Space, options: LmeOptions, run: Run) -> None:
     """How the fits ended, and what a reader must know."""
-    space = study.outcomes.space
     for name, analysis in summary.analyses.items():
         fitted, singular = np.sum(analysis.status <= Status.SINGULAR), np.sum(analysis.status == Status.SINGULAR)
         text = f"{'Available data' if name == 'available' else 'Complete cases'}: fitted {fitted:,} of "
         text += counted(space.size, *space.noun)
         text += f", {singular:,} singular (a valid fit, with a variance on its boundary)" if singular else ""
         run.say(text + (f"; no fit for {_failures(analysis)}." if fitted < space.size else "."))
-    for factor, formula in study.model.missing_slopes():
-        run.caution(
-            f"{factor} varies within people, with repeats, and has no random slope, so its tests are too liberal. "
-            f'This formula has one: "{formula}".'
-        )
     for term, tested in summary.analyses["available"].family_wise.items():
         if tested.effective_blocks < _FEW_BLOCKS:
             run.caution(
@@ -61,7 +54,9 @@ def headline(summary: Summary, space: Space, alpha: float) -> list[str]:
     available, complete = summary.analyses["available"], summary.analyses.get("complete")
     lines = []
     for name in summary.leading[:_MOST_LINES]:
-        if space.size == 1:
+        if space.size > 1 and complete and np.isnan(complete.test(name).p).all():
+            lines.append(f"{_many_outcomes(name, available, None, space, alpha)} Complete cases cannot estimate it.")
+        elif space.size == 1:
             line = f"{name}: {_one_outcome(available.test(name))}"
             lines.append(line + (f"; complete cases give {_one_outcome(complete.test(name))}." if complete else "."))
         else:

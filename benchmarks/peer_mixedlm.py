@@ -1,0 +1,31 @@
+"""Times mixedlm-rs for benchmarks/lme.py, in its own environment: FOLDER FORMULA NAME."""
+
+import statistics
+import sys
+import time
+import warnings
+
+import mixedlm_rs
+import numpy as np
+import pandas as pd
+
+warnings.simplefilter("ignore")
+folder, formula, name = sys.argv[1:]
+table, y = pd.read_csv(f"{folder}/table.csv"), np.load(f"{folder}/y.npy").astype(float)
+fixed = "y " + formula.partition(" + (")[0]
+
+
+def fit(values):
+    result = mixedlm_rs.mixedlm(fixed, table.assign(y=values), groups="id", re_formula="~age").fit()
+    age = list(result.model.exog_names).index("age")
+    return -2 * result.llf, result.fe_params[age], result.bse_fe[age]
+
+
+fit(y[:, 0])
+seconds = []
+for _ in range(3):
+    start = time.perf_counter()
+    answers = [fit(values) for values in y.T]
+    seconds.append(time.perf_counter() - start)
+np.save(f"{folder}/out{name}.npy", answers)
+print(statistics.median(seconds))
