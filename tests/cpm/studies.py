@@ -1,12 +1,16 @@
 """Small generated studies, and a short way to cross-validate them."""
 
 import numpy as np
+import pandas as pd
 
 from nimiss.cpm.inputs import Columns, Settings, Target
 from nimiss.cpm.plan import make_plan
 from nimiss.cpm.validation import cross_validate
 from nimiss.data.connectomes import Connectomes
 from nimiss.parallel import Runner
+
+TASKS = ("rest", "nback", "faces")
+QUICK = {"folds": 3, "repeats": 1, "select": 0.05, "jobs": 1}
 
 
 def study(people=70, tasks=3, nodes=14, missing=0.2, gaps=0.0, signal=0.12, seed=0):
@@ -58,3 +62,17 @@ def score(validation, imputer, metric, column="mean", **where):
     for name, value in {"imputer": imputer, "metric": metric, **where}.items():
         summary = summary[summary[name] == value]
     return summary[column].item()
+
+
+def table_of(y):
+    ids = [f"p{person:03}" for person in range(len(y))]
+    age = np.random.default_rng(9).uniform(8, 20, len(y))
+    return pd.DataFrame({"id": ids, "y": y, "kind": np.where(y > 0, "high", "low"), "age": age})
+
+
+def save_study(folder, edges, y):
+    """The arguments that name its files."""
+    table = table_of(y)
+    np.savez(folder / "connectomes.npz", edges=edges, subject=table["id"].tolist(), task=TASKS)
+    table.to_csv(folder / "people.csv", index=False)
+    return [folder / "connectomes.npz", "--table", folder / "people.csv"]

@@ -1,8 +1,7 @@
 """The selected edges of one training set, a block of columns at a time, before and after they are filled."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,23 +26,19 @@ class Block:
     counts: np.ndarray  # columns; observed training values
     gappy: np.ndarray  # the rows with a missing value, ascending
     missing: np.ndarray  # gappy rows × columns
+    whole_rows: np.ndarray  # gappy rows; whether all of it is missing, and not only some nodes
 
     @classmethod
     def read(cls, panel: Panel, columns: np.ndarray, problem: Problem, task: int) -> "Block":
         values = panel.read(problem.rows, columns, task)
         means, counts, gappy, missing = _centre(values, problem.n_train)
-        block = cls(panel, columns, problem, values, means[None], counts, gappy, missing)
+        block = cls(panel, columns, problem, values, means[None], counts, gappy, missing, missing.all(axis=1))
         return block if problem.design is None else block._without_covariates(problem.design)
 
     @property
     def offset(self) -> np.ndarray:
         """What was taken from the features only to centre them. Residuals are centred as they are."""
         return self.coefficients[0] * np.float32(self.problem.design is None)
-
-    @cached_property
-    def whole_rows(self) -> np.ndarray:
-        """For each gappy row, whether all of it is missing. Otherwise it has node gaps."""
-        return self.missing.all(axis=1)
 
     def observed(self) -> np.ndarray:
         observed = np.ones(self.values.shape, bool)
@@ -71,9 +66,7 @@ class Block:
         values = self.values - design.astype(np.float32) @ coefficients
         values[self.gappy] *= ~self.missing
         coefficients[0] += self.coefficients[0]
-        return Block(
-            self.panel, self.columns, self.problem, values, coefficients, self.counts, self.gappy, self.missing
-        )
+        return replace(self, values=values, coefficients=coefficients)
 
 
 class Features:
@@ -108,6 +101,7 @@ class Filled:
         # It is built whole only if it is small, or smaller than its Gram matrix.
         self.is_held = self.is_tall or self.width * len(self.problem.rows) <= _HELD_CELLS
         self._whole: np.ndarray | None = None
+        self._gram: np.ndarray | None = None
 
     def pieces(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The matrix as runs of columns."""
@@ -129,14 +123,15 @@ class Filled:
                 start += len(block.columns)
         return self._whole
 
-    @cached_property
+    @property
     def gram(self) -> np.ndarray:
-        """Rows × rows."""
-        products = (piece @ piece.T for _, piece in self.pieces())
-        gram = next(products)
-        for product in products:
-            gram += product
-        return gram
+        """Rows × rows. Python 3.11's cached_property would let only one thread at a time compute one."""
+        if self._gram is None:
+            products = (piece @ piece.T for _, piece in self.pieces())
+            self._gram = next(products)
+            for product in products:
+                self._gram += product
+        return self._gram
 
     def feature_weights(self, dual: np.ndarray) -> np.ndarray:
         """Weights on training rows (rows × outputs), as weights on features."""

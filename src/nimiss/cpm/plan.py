@@ -69,6 +69,11 @@ class Plan:
     def complete(self) -> np.ndarray:
         return self.observed & self.has_every_scan
 
+    @property
+    def strata_of_permutations(self) -> np.ndarray:
+        """People swap phenotypes only if they lack the same kinds of data, so that everyone keeps their role."""
+        return self.included + 2 * self.observed + 4 * self.has_every_scan
+
     @cached_property
     def baselines(self) -> dict[str, int | None]:
         """Each baseline's name, and its task if it uses only one."""

@@ -154,8 +154,8 @@ def _permuted_folds(plan: Plan, imputed: Imputed, edge_count: int) -> Iterator[F
     """The first repeat's folds under each permutation. Phenotypes move whole, so their imputation moves with them."""
     if not plan.settings.permutations:
         return
-    strata = plan.included + 2 * plan.observed + 4 * plan.has_every_scan
-    orders = Shuffler(strata, plan.groups).draw(plan.rng(PERMUTATION_STREAM), plan.settings.permutations)
+    shuffler = Shuffler(plan.strata_of_permutations, plan.groups)
+    orders = shuffler.draw(plan.rng(PERMUTATION_STREAM), plan.settings.permutations)
     if _can_move_target_alone(plan):
         for some in np.array_split(orders, -(-len(orders) // max(1, _CORRELATIONS_A_FOLD // edge_count))):
             yield from (Fold(0, fold, {}, orders=some) for fold in range(plan.fold_count))

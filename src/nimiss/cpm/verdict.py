@@ -65,7 +65,7 @@ def _score(validation: Validation, method: Method, tested_on: str) -> Estimate:
 
 
 def _against_complete_cases(validation: Validation, lead: Method) -> list[str]:
-    plan, gain = validation.plan, validation.gain(lead, lead_metric(validation.plan.classes))
+    gain = validation.gain(lead, lead_metric(validation.plan.classes))
     if np.isnan(gain.mean) or not _adds_people(validation, lead):
         return []
     baseline = _score(validation, lead._replace(imputer=COMPLETE_CASE, phenotype_imputer=NO_IMPUTER), "complete")

@@ -10,7 +10,7 @@ import pandas as pd
 from nimiss.cpm import verdict
 from nimiss.cpm.details import CpmDetails, TargetDetails
 from nimiss.cpm.edge_tables import edge_table, network_table, node_table, viewer_matrices
-from nimiss.cpm.inputs import NO_IMPUTER, Method
+from nimiss.cpm.inputs import MISSINGNESS_ONLY, NO_IMPUTER, Method
 from nimiss.cpm.plan import Plan, make_plan
 from nimiss.cpm.results import Validation
 from nimiss.cpm.saved import SavedModel
@@ -105,7 +105,8 @@ def _file_stems(validations: list[Validation]) -> list[dict[Method, str]]:
         {
             method: f"{targets[validation.plan.target.name]}_{imputers[method.imputer]}_{method.phenotype_imputer}"
             + endings[method.select]
-            for method in validation.edges
+            for method in validation.plan.methods
+            if method.imputer != MISSINGNESS_ONLY
         }
         for validation in validations
     ]
