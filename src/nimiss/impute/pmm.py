@@ -15,7 +15,7 @@ def fill(columns: Columns, rng: np.random.Generator, components: int | None) -> 
     gaps = np.isnan(columns.values)
     # Each column has its own stream, so that one with gaps only in new rows disturbs no other.
     seeds = rng.integers(2**63, size=gaps.shape[1])
-    streams = {column: np.random.default_rng(seeds[column]) for column in np.flatnonzero(gaps.any(axis=0))}
+    streams = {column: np.random.default_rng(seed) for column, seed in enumerate(seeds) if gaps[:, column].any()}
     for column, stream in streams.items():
         chains.start(column, stream)
     for _ in range(PASSES):

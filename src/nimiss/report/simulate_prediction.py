@@ -1,4 +1,4 @@
-"""The report of `nimiss simulate connectomes`, `phenotypes` and `inclusion`: Figures 3, 5, S2 and S4 of Liang et al."""
+"""The report of the prediction simulations: Figures 3, 5, S2 and S4 of Liang et al."""
 
 from functools import partial
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from nimiss.cpm.inputs import COMPLETE_CASE
 from nimiss.data.file_names import file_labels
@@ -35,10 +35,10 @@ _TESTED = {
 }
 _ASSUMED = {
     "connectomes": "Scans were deleted from complete people only. Those who really lack scans may differ in ways that "
-    "no deletion imitates; `nimiss simulate inclusion` tests them.",
+    "no deletion imitates; nimiss simulate inclusion tests them.",
     "phenotypes": "Values were deleted completely at random. Where people lack a score because it would have been low, "
     "every imputer does worse.",
-    "inclusion": "The scores hold for complete people. `nimiss cpm --test-on all` scores the others too.",
+    "inclusion": "The scores hold for complete people. nimiss cpm --test-on all scores the others too.",
 }
 
 
@@ -88,7 +88,7 @@ def _caption(target: str, rows: pd.DataFrame, experiment: Experiment) -> str:
 
 def _curves(rows: pd.DataFrame, experiment: Experiment) -> Figure:
     mechanisms, metrics = rows["mechanism"].unique(), sorted(rows["metric"].unique(), key=lambda name: name in ERRORS)
-    figure = new_figure(0.6 + 2.5 * len(mechanisms), 7.0 if len(metrics) > 1 else 4.8)
+    figure = new_figure(0.6 + 2.5 * len(mechanisms))
     panels = figure.subplots(len(mechanisms), len(metrics), squeeze=False, sharey="col", sharex=True)
     for mechanism, line in zip(mechanisms, panels, strict=True):
         for metric, axes in zip(metrics, line, strict=True):
@@ -98,7 +98,7 @@ def _curves(rows: pd.DataFrame, experiment: Experiment) -> Figure:
             axes.set(xlabel=_AXES[experiment.kind] + how, ylabel=_axis_name(metric))
             axes.tick_params(labelbottom=True)
             if experiment.level == "rate":
-                axes.xaxis.set_major_formatter(PercentFormatter(1))
+                axes.xaxis.set_major_formatter(lambda rate, _: _level(round(rate, 6), experiment))
             else:
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _with_legend(figure, panels[0, 0])

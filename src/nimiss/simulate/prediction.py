@@ -153,9 +153,17 @@ def _validated(
     study: Study, base: Plan, connectomes: Connectomes, target: Target, included: np.ndarray, test_on: str = "complete"
 ) -> Scores:
     """Each method's scores on the most people that it is tested on."""
-    shared = {"covariates": study.covariates, "groups": study.groups, "folds": base.folds, "included": included}
     connectomes = replace(connectomes, present=connectomes.present & included[:, None])  # no other scan is read
-    plan = make_plan(connectomes, target, replace(base.settings, test_on=test_on), **shared)
+    settings = replace(base.settings, test_on=test_on)
+    plan = make_plan(
+        connectomes,
+        target,
+        settings,
+        covariates=study.covariates,
+        groups=study.groups,
+        folds=base.folds,
+        included=included,
+    )
     summary = cross_validate(connectomes, [plan], Runner(), explain=False)[0].summary()
     keys = [*Method._fields, "metric"]
     summary = summary.iloc[np.argsort(summary["tested_on"] != "all", kind="stable")].drop_duplicates(keys)

@@ -138,8 +138,8 @@ def _most_accurate(errors: pd.DataFrame, best: pd.Series) -> str:
     if errors["mean"].count() < 2:
         return ""
     row = errors.loc[errors["mean"].idxmin()]
-    who = "It was also the most accurate" if row["label"] == best["label"] else f"The most accurate was {row['label']}"
-    return f"{who} ({METRIC_NAMES[row['metric']]} {_shown(row)})."
+    also = "also " * (row["label"] == best["label"])
+    return f"The most accurate imputer was {also}{row['label']} ({METRIC_NAMES[row['metric']]} {_shown(row)})."
 
 
 def _shown(row: pd.Series) -> str:

@@ -1,6 +1,8 @@
 """A table on its way through `nimiss impute`: the numbers for the imputer, and every cell as the user gave it."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ class GappyTable:
     filled: list[str]  # the columns to fill
     columns: Columns  # those, then the auxiliaries
 
-    @property
+    @cached_property
     def gaps(self) -> np.ndarray:
         return np.isnan(self.columns.values[:, : len(self.filled)])
 
@@ -57,7 +59,7 @@ class GappyTable:
         return table
 
     def _with_gaps(self) -> list[tuple[int, str]]:
-        return [(at, self.filled[at]) for at in np.flatnonzero(self.gaps.any(axis=0))]
+        return list(compress(enumerate(self.filled), self.gaps.any(axis=0)))
 
     def _classes(self, column: pd.Series, at: int, values: np.ndarray) -> Any:
         """A gap copies the first cell of its class, and so has the user's spelling and type."""

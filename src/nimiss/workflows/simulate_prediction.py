@@ -60,7 +60,7 @@ def simulate_inclusion(connectomes: Any, *, options: InclusionOptions, run: Run)
         if not (count := len(prediction.addable(study, index))):
             raise InputError(
                 f"Nobody incomplete can be added for '{target.name}'. To see what gaps would do, use "
-                "`nimiss simulate connectomes`."
+                "nimiss simulate connectomes."
             )
         run.say(f"{target.name}: {counted(count, 'incomplete person', 'incomplete people')} can be added.")
         levels.append(np.unique(np.linspace(0, count, options.steps + 1).round().astype(int)).tolist())
@@ -74,7 +74,7 @@ def _load(source: Any, options: PredictionOptions, run: Run, with_auxiliary: boo
     for target in inputs.targets:
         parts = [target.columns, *([target.auxiliary] if with_auxiliary and target.auxiliary else [])]
         people = inputs.connectomes.present.all(axis=1) & ~np.isnan(np.hstack([p.values for p in parts])).any(axis=1)
-        what = "every scan and the target" + " and every auxiliary" * (len(parts) > 1)
+        what = "every scan, the target and every auxiliary" if len(parts) > 1 else "every scan and the target"
         if people.sum() < needed:
             raise InputError(
                 f"Only {people.sum():,} people have {what} for '{target.name}', and this simulation needs {needed}. "
