@@ -72,3 +72,13 @@ def test_leave_one_out_pools_what_a_fold_cannot_score():
     )
     assert 0 < score(found, "task-average", "auc", "p_gain") <= 1
     assert validate(edges, y, folds="loo").summary()["mean"].notna().all()
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_baseline_with_too_few_to_train_on_has_no_score(classes):
+    edges, y = study(missing=0)
+    edges[4:, 0] = np.nan
+    y = in_classes(y, classes) if classes else y
+    summary = validate(edges, y, classes=classes, test_on="all", baselines=("complete-case",), permutations=2).summary()
+    assert summary.query("imputer == 'complete-case'")[["mean", "p_permutation"]].isna().all(axis=None)
+    assert summary.query("tested_on == 'all'")["mean"].notna().all()

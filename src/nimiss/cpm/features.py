@@ -32,7 +32,7 @@ class Block:
     def read(cls, panel: Panel, columns: np.ndarray, problem: Problem, task: int) -> "Block":
         values = panel.read(problem.rows, columns, task)
         means, counts, gappy, missing = _centre(values, problem.n_train)
-        block = cls(panel, columns, problem, values, means[None], counts, gappy, missing, missing.all(axis=1))
+        block = cls(panel, columns, problem, values, means[None], counts, gappy, missing, np.all(missing, axis=1))
         return block if problem.design is None else block._without_covariates(problem.design)
 
     @property

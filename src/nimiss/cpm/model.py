@@ -61,12 +61,23 @@ class Model:
                 coefficients[block.panel.task, :, span] = block.coefficients
         if fit.imputer == "constant":
             fill[:] = grand_mean(features)
-        task, edge = np.divmod(features.numbers(), shape[2])
-        y_coefficients = np.empty(0) if problem.y_coefficients is None else problem.y_coefficients[:, 0]
-        linear = fit.linear
         return cls(
-            *(kind, fit.imputer, fit.rule, linear.penalty, problem.classes, problem.n_train, task, edge, fill, centre),
-            *(linear.weights(), linear.intercept, coefficients, y_coefficients, problem.coding, training),
+            kind=kind,
+            imputer=fit.imputer,
+            select=fit.rule,
+            penalty=fit.linear.penalty,
+            classes=problem.classes,
+            n_train=problem.n_train,
+            task=features.numbers() // shape[2],
+            edge=features.numbers() % shape[2],
+            fill=fill,
+            centre=centre,
+            weights=fit.linear.weights(),
+            intercept=fit.linear.intercept,
+            edge_coefficients=coefficients,
+            y_coefficients=np.empty(0) if problem.y_coefficients is None else problem.y_coefficients[:, 0],
+            coding=problem.coding,
+            training=training,
         )
 
     def predict(
@@ -104,11 +115,8 @@ class Model:
         return Filled(features, IMPUTERS[self.imputer](features)).whole()[len(training) :]
 
     def to_arrays(self) -> Arrays:
-        named = (
-            vars(self) | {f"coding_{name}": value for name, value in vars(self.coding).items()}
-            if self.coding
-            else vars(self)
-        )
+        coded = vars(self.coding) if self.coding else {}
+        named = vars(self) | {f"coding_{name}": value for name, value in coded.items()}
         return {name: np.asarray(value) for name, value in named.items() if name != "coding" and value is not None}
 
     @classmethod

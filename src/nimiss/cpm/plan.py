@@ -148,7 +148,7 @@ def make_plan(
     rows = np.arange(len(connectomes.present)) if rows is None else rows
     present = connectomes.present[rows]
     people = len(present)
-    included = present.any(axis=1) & (True if included is None else included)
+    included = np.any(present, axis=1) & (True if included is None else included)
     groups = np.arange(people) if groups is None else by_first_appearance(groups)
     no_folds = np.empty((0, people), int)
     plan = Plan(target, settings, connectomes.tasks, present, rows, covariates, groups, included, no_folds)

@@ -28,12 +28,13 @@ def fold_values(held_out: np.ndarray, folds: np.ndarray, classes: int) -> np.nda
     order = np.argsort(folds, kind="stable")
     starts = np.unique(folds[order], return_index=True)[1]
     held_out = held_out[:, order]
+    if np.isnan(held_out[..., 1]).any():  # a score on only some of the folds would flatter the method
+        return np.full((len(held_out), len(metric_names(classes)), len(starts)), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         if classes:
             values = np.array([_of_classes(one, starts, classes) for one in held_out])
         else:
             values = _of_numbers(held_out[..., 0].copy(), held_out[..., 1].copy(), starts)
-    values[np.isnan(held_out[..., 1]).any(axis=1)] = np.nan
     return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -128,14 +128,12 @@ def _stacked(
 
 
 def _apply(rule: str, r: np.ndarray, n: np.ndarray, df: int) -> Chosen:
-    if rule == EVERY_EDGE:
-        least: np.ndarray = np.float32([0])
-    elif rule.endswith("%"):
+    least = np.zeros(1, np.float32)
+    if rule.endswith("%"):
         r = _best_share(r, n, df, float(rule[:-1]) / 100)
-        least = np.float32([0])
-    else:
+    elif rule != EVERY_EDGE:
         sizes = range(n.min(), n.max() + 1)
-        least = np.float32([_least_correlation(float(rule), size, df) for size in sizes])[n - sizes.start]
+        least = np.array([_least_correlation(float(rule), size, df) for size in sizes], np.float32)[n - sizes.start]
     signs = (r > least).view(np.int8) - (r < -least).view(np.int8)
     edges = np.flatnonzero(signs.any(axis=0))
     return Chosen(edges, signs if len(edges) == r.shape[1] else signs.take(edges, axis=1))

@@ -93,9 +93,9 @@ def _load_people(source: Any, saved: SavedModel, options: ApplyOptions, run: Run
         if saved.covariates:
             raise InputError(f"The model adjusts for {listing(saved.covariates)}. Give them in a --table.")
         located = load_connectomes(source, options, run)
-        labels = located.subjects or numbered(len(located.present))
-        rows = sorted(range(len(labels)), key=lambda row: natural_order(label_key(labels[row])))
-        return People(replace(located, subjects=labels), np.array(rows), pd.DataFrame(index=rows))
+        subjects = located.subjects or numbered(len(located.present))
+        rows = sorted(range(len(subjects)), key=lambda row: natural_order(label_key(subjects[row])))
+        return People(replace(located, subjects=subjects), np.array(rows), pd.DataFrame(index=rows))
     labels = [name for name, levels in zip(saved.covariates, saved.levels, strict=True) if levels]
     labels += [*saved.columns[: bool(saved.classes)], *filter(None, [options.id])]
     table = load_table(options.table, options, run, named=[*saved.covariates, *saved.columns], labels=labels)

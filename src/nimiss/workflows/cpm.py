@@ -34,9 +34,10 @@ def run_cpm(connectomes: Any, *, options: CpmOptions, run: Run) -> Findings:
     The result has the tables `summary`, `scores`, `predictions`, `tuning`, `edges` and `nodes`.
     """
     inputs = load_prediction(connectomes, options, run)
-    located, shared = inputs.people.located, {"covariates": inputs.covariates, "groups": inputs.groups}
+    located, rows = inputs.people.located, inputs.people.rows
     plans = [
-        make_plan(located, target, inputs.settings, rows=inputs.people.rows, **shared) for target in inputs.targets
+        make_plan(located, target, inputs.settings, covariates=inputs.covariates, groups=inputs.groups, rows=rows)
+        for target in inputs.targets
     ]
     for plan in plans:
         _announce(plan, inputs, run)

@@ -94,7 +94,7 @@ def _scores(rows: np.ndarray, observed: np.ndarray, right: np.ndarray, singular:
     scaled = right.T * scale
     z = rows @ scaled
     patterns: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(~observed.all(axis=1)):
+    for row in np.flatnonzero(~observed.all(axis=1)).tolist():
         patterns.setdefault(observed[row].tobytes(), []).append(row)
     for alike in patterns.values():
         lost = scaled[~observed[alike[0]]]
