@@ -12,7 +12,12 @@ import numpy as np
 import pandas as pd
 
 import nimiss
+from benchmarks.images import brain_mask, save_scans
 from benchmarks.timing import Row, command_time, median_time, run_r
+from nimiss.formula.model import build_model
+from nimiss.formula.parse import parse_formula
+from nimiss.lme.fit import MixedModel
+from nimiss.lme.solver.lanes import WIDTH
 from nimiss.parallel import allocated_cores
 
 L1 = "~ age*group + (1 + age | id)"
@@ -27,7 +32,8 @@ one <- function(j) {{
   c(REMLcrit(fit), coef(summary(fit))["age", 1:3])
 }}
 invisible(one(1))
-times <- sapply(1:3, function(i) system.time(out <<- parallel::mclapply(seq_len(ncol(Y)), one, mc.cores = {cores}))[[3]])
+all <- function() out <<- parallel::mclapply(seq_len(ncol(Y)), one, mc.cores = {cores})
+times <- replicate(3, system.time(all())[[3]])
 write.csv(do.call(rbind, out), "out.csv", row.names = FALSE)
 cat(median(times))
 """
@@ -76,10 +82,11 @@ def lmertest(table, y, formula):
 def agreement(table, y, formula, deviance, estimate, se, df=None):
     ours = nimiss.fit_lme(table, formula=formula, data=y, se="expected")
     excess = ours.fits.deviance.to_numpy() - deviance
-    same = np.abs(excess) < 1e-3
+    same = np.abs(excess) < 1e-5
     age = ours.fixed[ours.fixed.term == "age"][same]
     text = f"deviance at most {max(excess.max(), 0):.0e} above; estimates within "
-    text += f"{np.max(np.abs(age.estimate - estimate[same]) / age.se):.0e} SE, SE {np.max(np.abs(age.se / se[same] - 1)):.2%}"
+    text += f"{np.max(np.abs(age.estimate - estimate[same]) / age.se):.0e} SE, "
+    text += f"SE {np.max(np.abs(age.se / se[same] - 1)):.2%}"
     return text + ("" if df is None else f", df {np.max(np.abs(age.df / df[same] - 1)):.2%}")
 
 
@@ -102,37 +109,35 @@ def fits(name, work, formula, count, sample=0, gaps=0.0, peer=lmertest, options=
     if not sample:
         return Row(name, work, "", seconds, None)
     each, agreed = peer(table, y[:, :sample], formula)
-    return Row(name, work, "lmerTest" if peer is lmertest else "mixedlm-rs", seconds, each * count, agreed)
+    peer_name = "lmerTest" if peer is lmertest else "mixedlm-rs"
+    return Row(
+        name, work, peer_name, seconds, each * count, agreed, kernel_flops=count * flops(table, formula, y[:, :50])
+    )
 
 
-def write_images(folder, table, voxels, ending):
-    """A ball of 2 mm voxels in the usual MNI grid. Returns some voxels' values."""
-    shape = (91, 109, 91)
-    distance = sum(((axis - size / 2) / size) ** 2 for axis, size in zip(np.indices(shape), shape, strict=True))
-    mask = np.zeros(shape, bool)
-    mask.ravel()[np.argsort(distance.ravel())[:voxels]] = True
-    affine = np.array([[-2.0, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1]])
-    nib.save(nib.Nifti1Image(mask.astype(np.uint8), affine), folder / "mask.nii.gz")
-    files = [f"scan{row}{ending}" for row in range(len(table))]
-    volume, y = np.zeros(shape, np.float32), outcomes(table, voxels)
-    for file, values in zip(files, y, strict=True):
-        volume[mask] = values
-        nib.save(nib.Nifti1Image(volume, affine), folder / file)
-    table.assign(file=files).to_csv(folder / "scans.tsv", sep="\t", index=False)
-    return y[:, :100].copy()
+def flops(table, formula, y):
+    """Of an average outcome's matrix products: W'Σ⁻¹W, WE' and Z'e, and Dₖ, at each evaluation with all of X."""
+    model = MixedModel(build_model(parse_formula(formula), table.astype(float), "id", {}).design)
+    structure = (model._condensed if model._condensed and not np.isnan(y).any() else model).layout.structure
+    rank, size, first, end, _, first_entry, end_entry = structure.shapes.T
+    used = len(model.design.names) + structure.shared + 1
+    wide = used + structure.shared
+    each = 2 * rank * used**2 + 2 * rank * size * wide + (end_entry - first_entry) * wide**2
+    return (model.fit(y).optima.counts[:, 3].mean() - (2 if used > 9 else 1)) * np.sum(each * (end - first) * WIDTH)
 
 
-def whole_brain(name, work, scans, voxels, ending, compared=True):
-    table = cohort(scans // 2).iloc[:scans]
+def whole_brain(name, work, scans, ending, compared=True):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        sample = write_images(folder, table, voxels, ending)
+        save_scans(folder, scans, ending)
         inputs = [folder / "scans.tsv", "--images", "file", "--mask", folder / "mask.nii.gz"]
         seconds, peak = command_time("lme", *inputs, "--formula", L1, "--test", "age:group")
-    if not compared:
-        return Row(name, work, "", seconds, None, peak_gib=peak)
-    each, agreed = lmertest(table, sample, L1)
-    return Row(name, work, "lmerTest's fits alone", seconds, each * voxels, agreed, peak)
+        if not compared:
+            return Row(name, work, "", seconds, None, peak_gib=peak)
+        table, mask = pd.read_csv(folder / "scans.tsv", sep="\t"), brain_mask()
+        sample = np.array([np.asarray(nib.load(folder / file).dataobj)[mask][::700] for file in table.file])
+    each, agreed = lmertest(table, np.where(sample == 0, np.nan, sample), L1)
+    return Row(name, work, "lmerTest's fits alone", seconds, each * mask.sum(), agreed, peak)
 
 
 def table_command(name, work, count, *options):
@@ -152,14 +157,12 @@ def scaling(name, work, peer, first, second):
 _L1 = {"formula": L1, "count": 20_000, "people": 200}
 _SLOPE, _CROSSED = f"{WIDE} + (1 + age | id)", f"{WIDE} + (1 | family) + (1 | id) + (1 | site)"
 _CASES = [
-    partial(fits, "L1", "200 people, random slope, 20,000 outcomes", sample=100, **_L1),
+    partial(fits, "L1", "200 people, random slope, 20,000 outcomes", sample=300, **_L1),
     partial(fits, "L1-rs", "the same", sample=500, peer=mixedlm_rs, **_L1),
     partial(fits, "L2", "10,000 people, 20 columns, random slope, 2,000 outcomes", _SLOPE, 2000, 4, people=10_000),
-    partial(fits, "L3", "the same with family, person and site", _CROSSED, 2000, 4, people=10_000),
-    partial(fits, "L4", "L1 with 10% of values missing", sample=100, gaps=0.1, **_L1),
-    partial(
-        whole_brain, "L5", "the command: 500 NIfTI files, 200,000 voxels, 1,000 flips, report", 500, 200_000, ".nii"
-    ),
+    partial(fits, "L3", "the same with family, person and site", _CROSSED, 2000, 2, people=10_000),
+    partial(fits, "L4", "L1 with 10% of values missing", sample=300, gaps=0.1, **_L1),
+    partial(whole_brain, "L5", "the command: 500 NIfTI files, 200,000 voxels, 1,000 flips, report", 500, ".nii"),
     partial(
         fits,
         "lme-three",
@@ -192,9 +195,7 @@ _CASES = [
         0.05,
         people=1000,
     ),
-    partial(
-        whole_brain, "lme-gzip", "the command: 2,000 gzipped images, 50,000 voxels", 2000, 50_000, ".nii.gz", False
-    ),
+    partial(whole_brain, "lme-gzip", "L5 with 2,000 gzipped images", 2000, ".nii.gz", False),
     partial(
         table_command,
         "lme-small",

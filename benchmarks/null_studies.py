@@ -1,4 +1,7 @@
-"""Family-wise false positives and power of `lme --test` under MAR dropout: python -m benchmarks.null_studies [STUDIES]"""
+"""Family-wise false positives and power of `lme --test` under MAR dropout.
+
+python -m benchmarks.null_studies [STUDIES]
+"""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor

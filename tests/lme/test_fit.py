@@ -35,6 +35,14 @@ def test_agrees_with_lmertest(name):
         np.testing.assert_allclose(df2, theirs[:, 15], rtol=0.03)
 
 
+@pytest.mark.parametrize(("outcome", "lme4"), [(94, 239.497370), (149, 129.756454)])
+def test_the_best_of_several_optima_is_found_in_a_small_sample(outcome, lme4):
+    design = designs.design_of(designs.study(102, people=10, visits=5, keep=0.7), designs.THREE)
+    y = designs.outcomes(design, 300, 2)
+    y[:, ::2] += np.random.default_rng(2).standard_t(2, y[:, ::2].shape)
+    assert fit(design, y[:, [outcome]]).deviance[0] < lme4 + 1e-3
+
+
 def test_observed_information_is_the_inverse_hessian_of_the_whole_likelihood():
     design = designs.design_of(designs.study(1, people=25, keep=0.6), designs.SLOPE)
     y = designs.outcomes(design, 12, 1)

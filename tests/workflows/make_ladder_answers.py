@@ -10,7 +10,8 @@ suppressMessages(library(lmerTest)); options(digits = 9)
 d <- read.csv("table.csv")
 fit <- function(formula) lmer(formula, d, REML = FALSE, control = lmerControl(optimizer = "bobyqa"))
 print(data.frame(anova(fit(y ~ 1 + (1 | id)), fit(y ~ age + (1 | id)), fit(y ~ age + I(age^2) + (1 | id)),
-                       fit(y ~ age + I(age^2) + (age | id)), fit(y ~ age + I(age^2) + group + (age | id) + (1 | site)))))
+                       fit(y ~ age + I(age^2) + (age | id)),
+                       fit(y ~ age + I(age^2) + group + (age | id) + (1 | site)))))
 print(-2 * logLik(lm(y ~ 1, d)))
 print(data.frame(anova(lmer(y ~ factor(wave) * factor(group) + (age || id) + (1 | family), d))))
 """

@@ -22,10 +22,12 @@ def row(table, **values):
 @pytest.mark.parametrize(
     ("file", "formula", "ml", "term", "estimate", "se", "df", "deviance", "rows"),
     [
-        ("trials/nimh_schizophrenia.csv", "imps79 ~ TxDrug*SqrtWeek + (SqrtWeek|id)", True, "TxDrug:SqrtWeek", -0.640517, 0.077519, 404.0, 4649.001, 1603),
+        ("trials/nimh_schizophrenia.csv", "imps79 ~ TxDrug*SqrtWeek + (SqrtWeek|id)",
+         True, "TxDrug:SqrtWeek", -0.640517, 0.077519, 404.0, 4649.001, 1603),
         ("dti/dti.csv", "cca_50 " + DTI, False, "years", 0.0061611, 0.0013836, None, -1426.322, 381),
         ("dti/dti.csv", "rcst_1 " + DTI, False, "years", 0.040140, 0.006941, None, -390.081, 257),
-        ("qtim/thickness.tsv", "L_superiorfrontal_thickavg ~ age + sex + (1|family_id) + (1|participant_id)", False, "age", -0.0137847, 0.0011715, 843.1, -1560.219, 1200),
+        ("qtim/thickness.tsv", "L_superiorfrontal_thickavg ~ age + sex + (1|family_id) + (1|participant_id)",
+         False, "age", -0.0137847, 0.0011715, 843.1, -1560.219, 1200),
     ],
 )  # fmt: skip
 def test_lmertests_answers_on_real_data(real_data, file, formula, ml, term, estimate, se, df, deviance, rows):

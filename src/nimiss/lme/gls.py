@@ -78,7 +78,7 @@ def _solve_in_place(
 ) -> None:
     """out ← (I + UU')⁻¹ out = out − U(I + U'U)⁻¹U' out, block by block, with U = ZΛ on the seen rows.
 
-    Outcomes are the inner loop. spans: blocks × (size, first entry, end entry); roots: Λ's lower and upper triangle × k × m.
+    Outcomes are the inner loop. spans: blocks × (size, first entry, end entry). roots: Λ's two triangles × k × m.
     """
     tallest, widest = 1, z.shape[1]
     for block in range(len(spans)):

@@ -1,12 +1,16 @@
 """The demo's study, as the files that a lab would have."""
 
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
 
+from nimiss.errors import InputError
+from nimiss.io.folder import OutputFolder, read_record
 from nimiss.io.results import write_table
 from nimiss.simulate.demo_study import generate_demo
+from nimiss.version import __version__
 
 
 def write_demo_files(folder: Path, seed: int = 0) -> None:
@@ -21,3 +25,22 @@ def write_demo_files(folder: Path, seed: int = 0) -> None:
         image.set_sform(study.affine, "mni")
         image.header.set_xyzt_units("mm")
         image.to_filename(folder / name)
+
+
+def save_demo(folder: OutputFolder, seed: int) -> None:
+    try:
+        folder.claim("demo")
+        folder.publish(lambda staged: write_demo_files(staged, seed), _record(seed))
+    finally:
+        folder.release(keep_chunks=False)
+
+
+def holds_demo(folder: Path, seed: int) -> bool:
+    try:
+        return _record(seed).items() <= read_record(folder).items()
+    except InputError:
+        return False
+
+
+def _record(seed: int) -> dict[str, Any]:
+    return {"command": "demo", "seed": seed, "versions": {"nimiss": __version__}}

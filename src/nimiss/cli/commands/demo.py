@@ -4,10 +4,7 @@ from typing import Annotated
 
 from nimiss.cli.app import app
 from nimiss.cli.execute import DEFAULT_OUTPUT, FLAT, Output
-from nimiss.errors import InputError
-from nimiss.io.folder import RECORD, OutputFolder, read_record
 from nimiss.options.base import Options, flag
-from nimiss.version import __version__
 
 # By the name of each result folder. {} is the demo's folder.
 _ANALYSES = {
@@ -19,19 +16,21 @@ _ANALYSES = {
 
 def demo(*, options: Annotated[Options | None, FLAT] = None, output: Output = DEFAULT_OUTPUT) -> None:
     """Generate a small study, save it as ordinary input files, and run cpm and lme on them."""
+    from nimiss.io.folder import RECORD, OutputFolder
+    from nimiss.workflows.demo import holds_demo, save_demo
+
     options = options or Options()
     root = output.out or Path("nimiss-demo")
-    record = {"command": "demo", "seed": options.seed, "versions": {"nimiss": __version__}}
     unfinished = [name for name in _ANALYSES if output.overwrite or not (root / name / RECORD).exists()]
     inputs = OutputFolder(root, output.overwrite)
-    resuming = not output.overwrite and bool(unfinished) and _holds(root, record)
+    resuming = not output.overwrite and bool(unfinished) and holds_demo(root, options.seed)
     if not resuming:
         inputs.check()
     for name in unfinished:
         OutputFolder(root / name, output.overwrite).check()
 
     if not resuming:
-        _write_inputs(inputs, record, options.seed)
+        save_demo(inputs, options.seed)
     if not output.quiet:
         print(f"The files of an invented study are in {root}.")
     for name in unfinished:
@@ -39,23 +38,6 @@ def demo(*, options: Annotated[Options | None, FLAT] = None, output: Output = DE
         if not output.quiet:
             print(f"\n$ {shlex.join(['nimiss', *arguments])}", flush=True)
         app(arguments, exit_on_error=False, print_error=False)
-
-
-def _holds(root: Path, record: dict) -> bool:
-    try:
-        return record.items() <= read_record(root).items()
-    except InputError:
-        return False
-
-
-def _write_inputs(folder: OutputFolder, record: dict, seed: int) -> None:
-    from nimiss.workflows.demo import write_demo_files
-
-    try:
-        folder.claim("demo")
-        folder.publish(lambda staged: write_demo_files(staged, seed), record)
-    finally:
-        folder.release(keep_chunks=False)
 
 
 def _command(name: str, root: Path, options: Options, output: Output) -> list[str]:

@@ -1,8 +1,8 @@
 """Shrinks a large design whose blocks repeat, as with random intercepts alone, to a small one with the same fit.
 
-Blocks with the same Z are independent and identically distributed about their means, so any rotation among them leaves the
-likelihood as it was. One rotation gathers X into a few blocks and what is left of y into a few more. All others
-are then zero, and count only in the determinant. This holds for outcomes that have every row.
+Blocks with the same Z are independent and identically distributed about their means, so any rotation among them
+leaves the likelihood as it was. One rotation gathers X into a few blocks and what is left of y into a few more.
+All others are then zero, and count only in the determinant. This holds for outcomes that have every row.
 """
 
 from collections.abc import Sequence

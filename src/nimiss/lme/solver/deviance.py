@@ -1,8 +1,9 @@
 """The profiled deviance at Ψ, with its exact gradient and Hessian in ψ.
 
 With V₀ the blocks' covariance, N = [G X y]'V₀⁻¹[G X y], and LL' its Cholesky factor once G is scaled by Λ and
-penalised, the rows of E = L⁻¹ (scaled back) define eⱼ = V₀⁻¹[G X y]Eⱼ'. Then V⁻¹ = V₀⁻¹ − Σ_G eⱼeⱼ', REML's P goes on over X,
-and the last e is Py/√(y'Py). With Vₖ = dV/dψₖ, every derivative follows from Dₖ[i, j] = eᵢ'Vₖeⱼ and two block sums.
+penalised, the rows of E = L⁻¹ (scaled back) define eⱼ = V₀⁻¹[G X y]Eⱼ'. Then V⁻¹ = V₀⁻¹ − Σeⱼeⱼ' over G, REML's P
+continues the sum over X, and the last e is Py/√(y'Py). With Vₖ = dV/dψₖ, every derivative follows from
+Dₖ[i, j] = eᵢ'Vₖeⱼ and three sums over blocks.
 """
 
 import math

@@ -18,6 +18,9 @@ _CONVERGED = 1e-7  # the promised fall in deviance: the variances are then withi
 _ROUNDING = 1e-5  # a promise this small that no step keeps is lost in rounding
 _FAR = 6.0  # a promise above this calls for a scoring step
 _MOST_EVALUATIONS = 400
+# Where a few rows carry the likelihood, as in a small sample or with an outlier, it can have several optima.
+_FEW_ROWS = 40.0  # (Σr²)²/Σr⁴, which is a third of the rows for normal residuals
+_STARTS = (1.0, 20.0, 1.0, 0.1)  # the diagonal of Λ
 _LARGEST_RATIO = 1e11  # of a random effect's variance to σ², beyond which σ is rounding error
 _OK, _SINGULAR, _TOO_FEW, _CONSTANT, _NO_RESIDUAL, _NOT_CONVERGED = (int(status) for status in Status)
 
@@ -70,20 +73,24 @@ def _descend(
     slopes: Derivatives,
     point: Point,
     work: Stepper,
+    attempt: int,
 ) -> tuple[int, float, int]:
-    """From Ψ = I to the optimum on `n` used columns. Returns the status, the deviance and the evaluations."""
+    """Down to an optimum on `n` used columns. Returns the status, the deviance and the evaluations.
+
+    Later attempts take no scoring steps, which would lead them where the first one went.
+    """
     terms, shared, last = structure.terms, structure.shared, state.used[n - 1]
     for term in range(len(terms)):
         for i in range(terms[term, 0]):
             for j in range(terms[term, 0]):
-                point.roots[term, i, j] = 1.0 if i == j else 0.0
+                point.roots[term, i, j] = _STARTS[attempt] if i == j else 0.0
     steps.square_roots(terms, point)
 
     # The first steps leave X out: the OLS residuals alone lead most of the way, and cost far less where X is wide.
-    rough_steps = 2 if n - shared > 8 else 1
+    rough_steps = 0 if attempt else 2 if n - shared > 8 else 1
     first_fixed, state.used[shared] = state.used[shared], last
     best, promise, fraction = math.inf, math.inf, 0.0
-    scoring, may_score = False, True
+    scoring, may_score = False, attempt == 0
     for evaluation in range(_MOST_EVALUATIONS):
         rough = evaluation < rough_steps
         if evaluation == rough_steps:
@@ -123,10 +130,25 @@ def _descend(
 
 
 @routine
-def _store(shared: int, n: int, state: Evaluation, slopes: Derivatives, work: Stepper, out: Optima, m: int) -> None:
+def _store(
+    shared: int,
+    n: int,
+    rows: Rows,
+    state: Evaluation,
+    slopes: Derivatives,
+    point: Point,
+    work: Stepper,
+    out: Optima,
+    m: int,
+) -> None:
     used, e, count = state.used, state.e, len(work.scale)
+    out.scalars[m, 1] = 1.0 / e[n - 1, n - 1] ** 2 / out.scalars[m, 2]
+    for term in range(len(point.roots)):
+        for i in range(point.roots.shape[1]):
+            for j in range(point.roots.shape[1]):
+                out.roots[m, term, i, j] = point.roots[term, i, j]
     for i in range(shared, n - 1):
-        out.beta[m, used[i] - shared] -= e[n - 1, i] / e[n - 1, n - 1]
+        out.beta[m, used[i] - shared] = rows.beta[used[i] - shared] - e[n - 1, i] / e[n - 1, n - 1]
         for j in range(shared, i + 1):
             out.root[m, used[i] - shared, used[j] - shared] = e[i, j]
     # Cov(Λ) is twice the inverse Hessian. A flat direction gets a huge variance, which only what depends on it feels.
@@ -138,7 +160,8 @@ def _store(shared: int, n: int, state: Evaluation, slopes: Derivatives, work: St
                 weight += length * work.basis[direction, a] * work.jacobian[a, k]
             for i in range(shared, n):
                 for j in range(shared, n):
-                    out.slopes[m, direction, used[i] - shared, used[j] - shared] += weight * slopes.d[k, i, j]
+                    place = (m, direction, used[i] - shared, used[j] - shared)
+                    out.slopes[place] = weight * slopes.d[k, i, j] + (out.slopes[place] if k else 0.0)
 
 
 def _compile(version: int) -> Callable[..., int]:
@@ -187,23 +210,24 @@ def _compile(version: int) -> Callable[..., int]:
             rank, n = n - shared, n + 1
             if people < 2 or seen < rank + 2:
                 out.counts[m, 0] = _TOO_FEW
-            elif not projection.split_outcome(blocks, shared, flat, split, rows, out.beta[m]):
+                continue
+            if not projection.split_outcome(blocks, shared, flat, split, rows):
                 out.counts[m, 0] = _CONSTANT
-            else:
-                status, value, evaluations = _descend(structure, split, n, reml, seen, state, slopes, point, work)
-                out.counts[m, 0], out.counts[m, 3] = status, evaluations
-                if status <= _SINGULAR:
-                    df = seen - rank * reml
-                    out.scalars[m, 0], out.scalars[m, 1], out.scalars[m, 2] = (
-                        value,
-                        1 / state.e[n - 1, n - 1] ** 2 / df,
-                        df,
-                    )
-                    for term in range(len(point.roots)):
-                        for i in range(point.roots.shape[1]):
-                            for j in range(point.roots.shape[1]):
-                                out.roots[m, term, i, j] = point.roots[term, i, j]
-                    _store(shared, n, state, slopes, work, out, m)
+                continue
+            few_rows = projection.effective_rows(rows) + unseen_rows < _FEW_ROWS
+            best, out.scalars[m, 2] = math.inf, seen - rank * reml
+            for attempt in range(len(_STARTS) if few_rows else 1):
+                status, value, evaluations = _descend(
+                    structure, split, n, reml, seen, state, slopes, point, work, attempt
+                )
+                out.counts[m, 3] += evaluations
+                if status <= _SINGULAR and value < best - _ROUNDING:
+                    out.counts[m, 0], out.scalars[m, 0], best = status, value, value
+                    _store(shared, n, rows, state, slopes, point, work, out, m)
+                elif best == math.inf:
+                    out.counts[m, 0] = status
+                    if status == _NO_RESIDUAL:
+                        break
         return version
 
     return kernel(fit_batch)

@@ -33,7 +33,8 @@ class Rows(NamedTuple):
     factor: np.ndarray  # `cholesky` of X'X
     inverse: np.ndarray
     sums: np.ndarray  # [G X] × 1 × lanes
-    scratch: np.ndarray  # 2 × [G X y]
+    cross: np.ndarray  # [G X]
+    beta: np.ndarray  # of OLS
     stamps: np.ndarray  # people
     residual: np.ndarray  # row tiles × 1 × lanes
 
@@ -53,7 +54,8 @@ def allocate(layout: Layout) -> tuple[Split, Rows]:
         np.zeros((fixed, fixed)),
         np.zeros((fixed, fixed)),
         lane_zeros(width + 1, 1),
-        np.zeros((2, width + 1)),
+        np.zeros(width),
+        np.zeros(fixed),
         np.zeros(layout.blocks.subjects.max() + 1, bool),
         lane_zeros(tiles, 1),
     )
@@ -145,7 +147,7 @@ def select_rows(blocks: Blocks, shared: int, y: np.ndarray, split: Split, rows: 
 
 @routine
 def _cross(data: np.ndarray, width: int, y: np.ndarray, column: int, rows: Rows) -> float:
-    """rows.scratch[0] = data' y[:, column]. Returns that column's sum of squares."""
+    """rows.cross = data' y[:, column]. Returns that column's sum of squares."""
     squares = spread(0.0)
     for c in range(width):
         put(rows.sums, c, 0, squares)
@@ -155,26 +157,26 @@ def _cross(data: np.ndarray, width: int, y: np.ndarray, column: int, rows: Rows)
         for c in range(width):
             put(rows.sums, c, 0, at(rows.sums, c, 0) + value * at(data, tile, c))
     for c in range(width):
-        rows.scratch[0, c] = total(at(rows.sums, c, 0))
+        rows.cross[c] = total(at(rows.sums, c, 0))
     return total(squares)
 
 
 @routine
-def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, rows: Rows, beta: np.ndarray) -> bool:
-    """Take the OLS fit out of the outcome in `rows.residual`, of which `flat` is a view, and into `beta`.
+def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, rows: Rows) -> bool:
+    """Take the OLS fit out of the outcome in `rows.residual`, of which `flat` is a view, and into `rows.beta`.
 
     The model is then fitted to the residuals, so a mean of 1e6 costs no digits. False if nothing is left.
     """
-    width, fixed = blocks.columns.shape[1], len(beta)
-    residual, scratch, inverse = rows.residual, rows.scratch, rows.inverse
+    width, fixed = blocks.columns.shape[1], len(rows.beta)
+    residual, cross, inverse, beta = rows.residual, rows.cross, rows.inverse, rows.beta
     zero = np.int64(0)
     original = _cross(rows.columns, width, residual, zero, rows)
     for j in range(fixed):
-        beta[j] = scratch[1, j] = 0.0
+        beta[j] = 0.0
     for i in range(fixed):
         along = 0.0
         for j in range(i + 1):
-            along += inverse[i, j] * scratch[0, shared + j]
+            along += inverse[i, j] * cross[shared + j]
         for j in range(i + 1):
             beta[j] += along * inverse[i, j]
     for tile in range(len(residual)):
@@ -184,7 +186,7 @@ def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, r
         put(residual, tile, 0, value)
     left = _cross(rows.columns, width, residual, zero, rows)
     for c in range(width):
-        split.within[0, c, width] = scratch[0, c]
+        split.within[0, c, width] = cross[c]
 
     for block in range(len(blocks.places)):
         start, stop, first, lane, height, _ = _place(blocks, block)
@@ -195,5 +197,16 @@ def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, r
             split.between[first + j, width, lane] = along
     split.within[0, width, width] = left - _cross(split.between, width, split.between, width, rows)
     for c in range(width):
-        split.within[0, c, width] -= scratch[0, c]
+        split.within[0, c, width] -= cross[c]
     return left > 1e-24 * original
+
+
+@routine
+def effective_rows(rows: Rows) -> float:
+    """(Σr²)²/Σr⁴ of the OLS residuals: small where the rows are few, or where a few of them dominate."""
+    squares = fourths = spread(0.0)
+    for tile in range(len(rows.residual)):
+        square = at(rows.residual, tile, 0) * at(rows.residual, tile, 0)
+        squares += square
+        fourths += square * square
+    return total(squares) ** 2 / total(fourths)
