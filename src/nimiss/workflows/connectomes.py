@@ -75,7 +75,7 @@ def _load(source: Any, options: ConnectomeOptions, run: Run, people: int | None,
         for scans in stack.values:
             fisher_z(scans, stack.name)
     connectomes = _checked(stack, run, transformed=options.fisher_z)
-    if connectomes.subjects is None and people is not None:
+    if connectomes.subjects is None and people is not None and options.motion is not None:
         return connectomes
     return blanked(screen_scans(connectomes, options, run), connectomes.present)
 

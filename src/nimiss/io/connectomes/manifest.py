@@ -10,26 +10,30 @@ from nimiss.errors import InputError, counted, listing
 from nimiss.io.connectomes.columns import check_motion, read_columns, scan_columns
 from nimiss.io.connectomes.scans import ScanFile
 from nimiss.io.tables import is_table, read_cells
-from nimiss.io.tables.text import read_text
 from nimiss.io.tables.workbooks import WORKBOOK_ENDINGS
 
 _FILE_COLUMNS = ("file", "path", "filename", "filepath", "file_path", "file_name", "inputfile")
-_FILE_HEADING = re.compile(rf'(?:^|[\t,; ])"?(?:{"|".join(_FILE_COLUMNS)})"?(?:$|[\t,; ])', re.I | re.M)
-_HEAD = 20_000  # characters within which the header lies
-_MOST_BYTES = 200_000_000  # text larger than this is a grid of numbers
+_HEAD = 20_000  # bytes within which the header lies
 
 
 def is_manifest(source: Any) -> bool:
     if not is_table(source):
         return False
     if not isinstance(source, pd.DataFrame):
-        path = Path(source)
-        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        if not Path(source).is_file() or not _may_name_files(Path(source)):
             return False
-        if path.suffix.lower() not in WORKBOOK_ENDINGS and not _FILE_HEADING.search(read_text(path), 0, _HEAD):
-            return False
-        source = read_cells(path, _FILE_COLUMNS)
+        source = read_cells(source, _FILE_COLUMNS)
     return any(str(column).strip().casefold() in _FILE_COLUMNS for column in source.columns)
+
+
+def _may_name_files(path: Path) -> bool:
+    """A look at the first bytes spares a large grid of numbers from being read as a table."""
+    if path.suffix.lower() in (*WORKBOOK_ENDINGS, ".gz"):
+        return True
+    with path.open("rb") as file:
+        return bool(
+            re.search(rb"(?<![a-z])(?:input)?(?:file|path)", file.read(_HEAD).replace(b"\0", b""), re.IGNORECASE)
+        )
 
 
 def list_manifest(source: Any, id_column: str | None) -> list[ScanFile]:
