@@ -55,7 +55,7 @@ def xcpd_files(people=1250, nodes=156):
     difference = np.abs(connectomes.edges.reshape(len(paths), -1)[: len(sample)] - expected).max()
     return Row(
         "xcpd-files",
-        f"read {len(paths):,} XCP-D files of {nodes} nodes, with their motion",
+        f"read {len(paths):,} cached XCP-D files of {nodes} nodes, with their motion",
         "pandas.read_table, scaled to every core",
         seconds,
         peer_seconds * len(paths) / len(sample) / allocated_cores(),

@@ -22,7 +22,7 @@ from nimiss.report.page import Block, Page, Plot
 from nimiss.report.style import BLUE, new_figure
 
 _MOST_IN_FULL = 3  # targets with all their figures; each takes seconds to draw and a megabyte of the report
-_FLOW = "The flow of participants. The baseline complete-case uses the last box alone; imputation adds the others."
+_FLOW = "The flow of participants. Complete cases are the last box; imputation adds incomplete people to them."
 
 
 def compose(findings: Findings) -> Page:

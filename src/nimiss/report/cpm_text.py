@@ -212,7 +212,7 @@ def _target_name(target: TargetDetails) -> str:
 
 
 def _share(count: np.integer, total: int) -> str:
-    return f"{count:,} ({count / total:.0%})"
+    return f"{count:,} ({count / total:.1%})"
 
 
 def _and(items: list[str], word: str = "and") -> str:
