@@ -11,7 +11,7 @@ ROW_NAMES = "rownames"  # the column that R and pandas write without a heading
 # In order of preference: a qdec table's `fsid` is a scan, and its `fsid-base` the person.
 ID_COLUMNS = (
     *("participant_id", "src_subject_id", "subjectkey", "subject_id", "subjectid", "subject", "subj", "subjid"),
-    *("participant", "sub", "fsid-base", "fsid", "eid", "ptid", "id"),
+    *("participant id", "subject id", "participant", "sub", "fsid-base", "fsid", "eid", "ptid", "id"),
 )
 _PERSON_PREFIX = re.compile(r"^sub-|(?<=^ndar)_|(?<=^sub-ndar)_")  # ABCD writes NDAR_INV… and sub-NDARINV…
 _ZERO_DECIMALS = re.compile(r"^(-?\d+)[.,]0+$")

@@ -10,7 +10,8 @@ from nimiss.data.findings import Findings
 from nimiss.errors import counted, listing
 from nimiss.missingness.description import ALPHA, Description, p_text
 from nimiss.missingness.dropout import LAST_OUTCOME
-from nimiss.report.missing import age_plots, pattern_plot, retention_plot, shortened, visit_summary
+from nimiss.report.missing import age_plots, pattern_plot, retention_plot, visit_summary
+from nimiss.report.networks import short
 from nimiss.report.page import Block, Page, Plot, Table
 from nimiss.report.style import BLUE, GREY, new_figure
 
@@ -77,7 +78,7 @@ def _draw_differences(table: pd.DataFrame) -> Figure:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(places, table["ci_low"], table["ci_high"], color=BLUE)
     axes.plot(table["smd"], places, "o", color=BLUE, markersize=4)
-    axes.set_yticks(places, [shortened(name, 40) for name in table["variable"]])
+    axes.set_yticks(places, [short(name, 40) for name in table["variable"]])
     axes.set(ylim=(len(table) - 0.5, -0.5), xlabel="Standardised difference (complete − others)")
     return figure
 
@@ -149,6 +150,11 @@ def _available(found: Description) -> str:
 def _covariate_advice(found: Description) -> str:
     if found.covariates.empty:
         return "No covariates were examined. Name those that may explain who is missing with --covariates."
+    if not found.has_order and found.predictors():  # what matters is the target, which is not known here
+        return (
+            f"Who lacks a scan depends on {listing(found.predictors())}, so complete cases are a selected sample. "
+            "Give nimiss cpm, as --covariates, whichever of these may also affect your target."
+        )
     sentences = []
     if both := found.predictors(of_outcome=True):
         sentences.append(f"Put {listing(both)} in the model: linked both to who is missing and to the outcome.")

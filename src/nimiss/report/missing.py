@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from nimiss.data.visits import Visits, pattern_counts
 from nimiss.errors import counted
+from nimiss.report.networks import short
 from nimiss.report.page import Block, Plot
 from nimiss.report.style import BLACK, BLUE, GREY, ORANGE, PALETTE, SKY, VERMILION, new_figure
 
@@ -87,14 +88,10 @@ def flow_plot(steps: Sequence[tuple[str, int]]) -> Plot:
     return Plot("flow", "How many were left after each step.", partial(_draw_flow, steps))
 
 
-def shortened(label: str, most: int = 28) -> str:
-    return label if len(label) <= most else label[: most - 1] + "…"
-
-
 def _label_columns(axes: Axes, labels: Sequence[str], room: int) -> None:
     """Labels along x, slanted if more than `room` characters would have to fit."""
     step = -(-len(labels) // 20)
-    shown = [shortened(label) for label in labels[::step]]
+    shown = [short(label) for label in labels[::step]]
     slanted = len(shown) * (max(map(len, shown)) + 1) > room
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(0, len(labels), step), shown, **slant)
@@ -137,9 +134,9 @@ def _draw_retention(visits: Visits, groups: Mapping[str, Mapping[str, np.ndarray
     overall.set(ylabel="People (%)", ylim=(0, 104), title="Everyone" if groups else "")
     for axes, (name, levels) in zip(others, groups.items(), strict=True):
         for (level, people), colour, marker in zip(levels.items(), PALETTE, _MARKERS, strict=False):
-            label = f"{shortened(level, 16)} (n = {people.sum():,})"
+            label = f"{short(level, 16)} (n = {people.sum():,})"
             axes.plot(100 * visits.usable[people].mean(axis=0), color=colour, marker=marker, markersize=4, label=label)
-        axes.set_title(shortened(name))
+        axes.set_title(short(name))
     for axes in (overall, *others):
         _label_columns(axes, visits.planned, room=80 // (1 + len(groups)))
         axes.set_xlabel("Visit")

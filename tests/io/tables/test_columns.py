@@ -105,6 +105,11 @@ def test_a_dataframe_keeps_its_levels_and_is_left_unchanged():
     pd.testing.assert_frame_equal(frame, before)
 
 
+def test_text_in_a_dataframe_that_reads_two_ways_is_refused():
+    with pytest.raises(InputError, match="decimals or thousands"):
+        load(pd.DataFrame({"thickness": ["2,345", "2,678"]}), ["thickness"])
+
+
 def test_where_keeps_positions_and_names_no_participant():
     frame = pd.DataFrame({"id": ["anna", "ben", "cy"], "age": [1, 2, 3]})
     for where, note in (

@@ -35,6 +35,13 @@ def test_a_stray_word_is_named_by_its_row_in_the_sheet(tmp_path):
         load(workbook(tmp_path, data=[*ROWS, [4, "late", "south"]]), ["age"])
 
 
+def test_numbers_held_as_text_take_the_decimal_mark_of_the_sheet(tmp_path):
+    rows = [["id", "age", "volume"], ["a", "10,5", "2.277"], ["b", "11,25", "2.301"]]
+    with pytest.raises(InputError, match=r"row 2, column 'volume'.*decimals or thousands"):
+        load(workbook(tmp_path, data=rows), ["age", "volume"])
+    assert load(workbook(tmp_path, data=[*rows, ["c", "9,5", "2.400,5"]]), ["volume"])["volume"][0] == 2277
+
+
 def test_two_sheets_that_both_fit_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"several sheets \(wave1, wave2\)"):
         load(workbook(tmp_path, wave1=ROWS, wave2=ROWS), ["age"])

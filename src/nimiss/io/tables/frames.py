@@ -21,5 +21,5 @@ def frame_sheet(frame: pd.DataFrame, named: Sequence[str]) -> Sheet:
     elif frame.index.names == [None] and frame.index.inferred_type == "string":
         frame = pd.concat([pd.DataFrame({"": frame.index}), frame.reset_index(drop=True)], axis=1)
     return headed_sheet(
-        _NAME, frame.infer_objects(), column_names(frame.columns, named), np.arange(len(frame)) + 1, named, "."
+        _NAME, frame.infer_objects(), column_names(frame.columns, named), np.arange(len(frame)) + 1, named
     )

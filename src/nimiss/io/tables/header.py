@@ -11,6 +11,7 @@ import pandas as pd
 
 from nimiss.data.labels import ID_COLUMNS, ROW_NAMES, label_text, level_key, tidy_text
 from nimiss.errors import InputError
+from nimiss.io.tables.numbers import decimal_mark
 from nimiss.io.tables.sheet import Sheet
 
 HEADER_WITHIN = 50  # rows that are not blank
@@ -83,10 +84,16 @@ def headed_sheet(
     ids = [position for position, column in enumerate(cells.columns) if column.casefold() in ID_COLUMNS]
     if len(cells) and any(str(cells.iat[0, position]).startswith(_NDA_DESCRIPTION) for position in ids):
         cells, rows = cells.iloc[1:].reset_index(drop=True), rows[1:]
-    sheet = Sheet(name, cells, rows, decimal)
+    sheet = Sheet(name, cells, rows, decimal or _decimal_of_texts(cells))
     if not cells.empty:
         _refuse_summary_rows(sheet, {0, *ids})
     return sheet
+
+
+def _decimal_of_texts(cells: pd.DataFrame) -> str | None:
+    """The mark of numbers that are held as text. Those that a workbook stores as numbers have none."""
+    texts = cells.head(HEADER_WITHIN).select_dtypes(exclude="number").iloc[:, :200].to_numpy(dtype=object)
+    return decimal_mark(cell.strip() for cell in texts.ravel() if isinstance(cell, str))
 
 
 def _with_distinct_headings(name: str, cells: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
