@@ -45,7 +45,7 @@ def _cnp(tasks):
 def cnp_phenotypes():
     """Figure 5: matrix reasoning, with nine auxiliaries."""
     edges, table = _cnp(tasks=2)
-    options = {"auxiliary": "other*", "rates": [0, 0.2, 0.4], "patterns": 20}
+    options = {"auxiliary": "other*", "rates": [0, 0.2, 0.4, 0.7], "patterns": 20}
     return nimiss.simulate_phenotypes(edges, table=table, target="reasoning", **options)
 
 

@@ -151,6 +151,7 @@ def test_commands_give_the_same_numbers_on_any_jobs_and_row_order(cli, tmp_path,
         ("simulate_connectomes", {"tasks": ["1"]}, "nothing to delete"),
         ("simulate_connectomes", {"where": "y > 1.5"}, "this simulation needs 10"),
         ("simulate_phenotypes", {}, "--auxiliary is needed"),
+        ("simulate_phenotypes", {"auxiliary": "y"}, "no column but the target"),
         ("simulate_inclusion", {}, "Nobody incomplete"),
     ],
 )
@@ -158,3 +159,13 @@ def test_what_cannot_be_simulated_is_refused(function, options, message):
     edges, table = with_table()
     with pytest.raises(nimiss.InputError, match=message):
         getattr(nimiss, function)(edges, table=table, target="y", **options)
+
+
+def test_the_headline_names_the_best_predictor_and_the_most_accurate_imputer(scans_deleted):
+    rows = scans_deleted.summary.query("target == 'y' and rate == 0.65").set_index(["metric", "imputer"])["mean"]
+    line = scans_deleted.findings.headline[0]
+    assert f"65% of scans deleted at random, {rows['r2'].idxmax()} predicted best" in line
+    assert (
+        f"R² {rows['r2'].max():.3f} ±" in line and f"{rows['nrmse'].idxmin()} (NRMSE {rows['nrmse'].min():.3f}" in line
+    )
+    assert "Complete cases were too few" in line

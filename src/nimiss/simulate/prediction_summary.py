@@ -87,7 +87,7 @@ def headline(trials: pd.DataFrame, summary: pd.DataFrame, experiment: Experiment
         last = imputed[experiment.level].max()
         ranked = imputed[imputed[experiment.level] == last].sort_values("mean", ascending=False, kind="stable")
         sentences = [
-            _best(scores, ranked.iloc[0], experiment, mechanism),
+            _best(scores, ranked, experiment, mechanism),
             _lead(trials, ranked, experiment),
             _complete_cases(scores[scores["imputer"] == COMPLETE_CASE], last, experiment),
             _most_accurate(rows[rows["metric"].isin(ERRORS) & (rows[experiment.level] == last)], ranked.iloc[0]),
@@ -98,18 +98,20 @@ def headline(trials: pd.DataFrame, summary: pd.DataFrame, experiment: Experiment
     return lines
 
 
-def _best(scores: pd.DataFrame, best: pd.Series, experiment: Experiment, mechanism: str) -> str:
+def _best(scores: pd.DataFrame, ranked: pd.DataFrame, experiment: Experiment, mechanism: str) -> str:
+    best = ranked.iloc[0]
     level = best[experiment.level]
     if experiment.kind == "inclusion":
         state = f"with {level:,} incomplete people added"
     else:
         what = "scans" if experiment.kind == "connectomes" else "values"
         state = f"with {100 * level:g}% of {what} deleted {MECHANISM_NAMES[mechanism]}"
-    text = f"{state}, {best['label']} predicted best ({METRIC_NAMES[best['metric']]} {_shown(best)}"
+    who = f"{best['label']} predicted best of the imputers, with" if len(ranked) > 1 else f"{best['label']} gave"
+    text = f"{state}, {who} {METRIC_NAMES[best['metric']]} {_shown(best)}"
     start = scores[(scores["label"] == best["label"]) & (scores[experiment.level] == 0)].dropna(subset="mean")
-    text += f", against {_shown(start.iloc[0])} with none)." if level and len(start) else ")."
+    text += f" ({_shown(start.iloc[0])} with none)." if level and len(start) else "."
     if best["mean"] <= (0.5 if best["metric"] == "auc" else 0):
-        text += " That is no better than chance, so the ranking says little."
+        text += " That is no better than chance."
     return text
 
 

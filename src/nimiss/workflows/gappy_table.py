@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ class GappyTable:
         return table
 
     def _with_gaps(self) -> list[tuple[int, str]]:
-        return list(compress(enumerate(self.filled), self.gaps.any(axis=0)))
+        return [(at, name) for at, name in enumerate(self.filled) if self.gaps[:, at].any()]
 
     def _classes(self, column: pd.Series, at: int, values: np.ndarray) -> Any:
         """A gap copies the first cell of its class, and so has the user's spelling and type."""

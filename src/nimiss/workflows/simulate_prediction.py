@@ -47,6 +47,9 @@ def simulate_connectomes(connectomes: Any, *, options: ScanDeletionOptions, run:
 def simulate_phenotypes(connectomes: Any, *, options: ValueDeletionOptions, run: Run) -> Findings:
     """Delete values of the target and its auxiliaries, and score each phenotype imputer at each rate."""
     study = _load(connectomes, options, run, with_auxiliary=True)
+    for target in study.targets:
+        if target.auxiliary is None and len(target.columns.names) == 1:
+            raise InputError(f"--auxiliary names no column but the target '{target.name}'. Name others to impute from.")
     levels = [sorted(set(options.rates or VALUE_RATES))] * len(study.targets)
     return _run("phenotypes", prediction.delete_values, study, ["mcar"], levels, options.patterns, run)
 
