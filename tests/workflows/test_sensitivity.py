@@ -47,7 +47,7 @@ def test_row_order_labels_and_units_change_nothing():
 
 
 def test_jobs_change_no_bit(monkeypatch):
-    monkeypatch.setattr("nimiss.sensitivity.analysis._CHUNK_CELLS", 1)
+    monkeypatch.setattr("nimiss.sensitivity.analysis.chunk_size", lambda design: 8)
     table, values = outcomes(20)
     one, two = (nimiss.run_sensitivity(table, data=values, **MANY | {"jobs": jobs}) for jobs in (1, 2))
     pd.testing.assert_frame_equal(one.sensitivity, two.sensitivity, check_exact=True)

@@ -193,9 +193,9 @@ def _assumptions(summary: Summary) -> list[str]:
 
 def _methods(summary: Summary, findings: Findings) -> str:
     options, done = findings.options, summary.answers
-    each = f"to each of {summary.space.size:,} {summary.space.noun[1]} " * (summary.space.size > 1)
+    each = f"each of {summary.space.size:,} {summary.space.noun[1]}" if summary.space.size > 1 else summary.name(0)
     text = [
-        f"We fitted the linear mixed model {options.formula} {each}"
+        f"We fitted the linear mixed model {options.formula} to {each} "
         f"by {'ML' if options.ml else 'REML'} on all available "
         f"data, with standard errors from {options.se} information and Satterthwaite's degrees of freedom. This "
         f"assumes that data are missing at random (MAR; @matta). We examined how far {listing(summary.tests)} depends "

@@ -145,6 +145,7 @@ def _terms_of_change(model: Model, rows: PlannedRows) -> list[str]:
     """The terms that vary within a person and lie under no interaction: those that dropout bears on most."""
     variables = {term: set(names) for term, names in model.term_variables.items()}
     highest = [term for term in variables if not any(variables[term] < other for other in variables.values())]
+    highest.sort(key=lambda term: -len(variables[term]))
     return [term for term in highest if not variables[term] <= set(rows.between)] or highest or [model.design.names[0]]
 
 

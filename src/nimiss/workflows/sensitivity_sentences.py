@@ -19,7 +19,7 @@ def headline(summary: Summary) -> list[str]:
 
 
 def _one_outcome(summary: Summary, test: int) -> list[str]:
-    term, mar = summary.tests[test], summary.mar
+    term, mar = f"{summary.tests[test]} for {summary.name(0)}", summary.mar
     if np.isnan(mar.p[0, test]):
         return [f"{term} cannot be estimated, even with dropout at random (status: {mar.failure(0)})."]
     lines = [f"If dropout is at random, {term} is {_estimate(mar, test)}."]
