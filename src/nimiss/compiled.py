@@ -16,6 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be vectorised and fused; NaN and infinity stay honest.
 _SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+# numba compiles a routine anew for each literal that it is given. Passed through this, a literal is any integer.
+integer: Any = numba.int64
 
 
 def kernel(function: Function) -> Function:

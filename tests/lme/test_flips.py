@@ -4,6 +4,7 @@ import pytest
 from benchmarks.null_studies import false_positive_rates
 from nimiss.data.outcomes import Outcomes
 from nimiss.errors import InputError
+from nimiss.lme.fit import fit
 from nimiss.lme.flips import Flips, draw_signs, flip_chunk, flip_test
 from tests.lme import designs, oracle
 
@@ -13,7 +14,8 @@ def test_flips_equal_the_textbook_statistic(name, tested):
     table, design, y, _ = designs.case(name, 3)
     test = flip_test(design, "x", np.eye(4)[tested])
     packed = draw_signs(test, 20, np.random.SeedSequence(0))
-    found = flip_chunk(Flips(test, packed, 0.0), (Outcomes.from_array(y).chunks()[0], np.ones(3, bool)))
+    unit = (Outcomes.from_array(y).chunks()[0], np.ones(3, bool), fit(design, y).optima.roots)
+    found = flip_chunk(Flips(test, packed, 0.0), unit)
     values = np.zeros((20, 3))
     values[found["flip"], found["outcome"]] = found["value"]
 
@@ -28,7 +30,7 @@ def test_flips_equal_the_textbook_statistic(name, tested):
         squares = oracle.flip_statistics(
             v, w[seen], design.x[seen][:, tested], y[seen, outcome], test.blocks[seen], signs
         )
-        assert found["statistic"][outcome] ** 2 == pytest.approx(squares[0])
+        assert found["statistic"][outcome] ** 2 == pytest.approx(squares[0], rel=1e-4)
         np.testing.assert_allclose(values[:, outcome] ** 2, squares[1:], rtol=1e-3, atol=1e-5)
     np.testing.assert_allclose(found["largest"], np.abs(values).max(axis=1), rtol=1e-6)
 

@@ -41,15 +41,15 @@ def analyse(plan: Plan, outcomes: Outcomes, runner: Runner, label: str) -> Analy
         designs = [*(model.design for model in plan.smaller.values()), design]
         steps = ladder.steps(designs, [*plan.smaller, plan.formula], found["ladder"][:, 0], found["ladder"][:, 1])
     return Analysis(
-        len(design.x),
-        len(np.unique(design.subjects)),
-        *found["counts"],
-        *found["fit"],
+        rows=len(design.x),
+        people=len(np.unique(design.subjects)),
+        **{name: found[name] for name in ("status", "n_obs", "n_subjects", "deviance", "aic", "sigma")},
         random=dict(zip(_random_names(design), found["random"], strict=True)),
         t_tests=t_tests,
         f_tests=f_tests,
         steps=steps,
         group_counts=dict(zip(plan.groups, found.get("groups", ()), strict=True)),
+        roots=found["roots"].T,
     )
 
 
@@ -71,9 +71,11 @@ def _fit_chunk(plan: Plan, chunk: Chunk) -> Arrays:
     estimate, se, df = (values.T for values in fits.t_tests(np.vstack(list(plan.t_rows.values()))))
     t = np.array([p_of_t(estimate / se, df), estimate, se, df])
     arrays = {
-        "counts": np.array([fits.status, fits.n_obs, fits.n_subjects], np.int32),
-        "fit": np.array([deviance, deviance + 2 * parameters, fits.sigma]),
+        **{name: getattr(fits, name) for name in ("status", "n_obs", "n_subjects", "sigma")},
+        "deviance": deviance,
+        "aic": deviance + 2 * parameters,
         "random": _random_values(fits),
+        "roots": fits.optima.roots.T.astype(np.float32),
         "t": t,
         "f": np.empty((4, len(plan.f_rows), y.shape[1])),
     }
@@ -107,7 +109,7 @@ def _people_seen(plan: Plan, y: np.ndarray) -> np.ndarray:
 
 
 def _random_names(design: Design) -> list[tuple[str, str]]:
-    names = []
+    names: list[tuple[str, str]] = []
     for term in design.random:
         pairs = zip(*np.triu_indices(len(term.names), 1), strict=True)
         parameters = [f"sd({name})" for name in term.names] + [

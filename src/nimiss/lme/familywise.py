@@ -24,6 +24,7 @@ def by_sign_flips(
     test: FlipTest | None,
     outcomes: Outcomes,
     estimable: np.ndarray,
+    roots: np.ndarray,
     graph: Graph | None,
     *,
     count: int,
@@ -39,7 +40,8 @@ def by_sign_flips(
         found = FamilyWise(nothing, nothing, 0, np.nan, ())
         return _with_clusters(found, graph, nothing, np.inf, np.zeros(count), "mass", alpha) if graph else found
     threshold = test.threshold(cluster_p) if graph else np.inf
-    units = [(chunk, estimable[chunk.start : chunk.stop]) for chunk in outcomes.chunks(chunk_size(test.null.design))]
+    chunks = outcomes.chunks(chunk_size(test.null.design))
+    units = [(chunk, estimable[chunk.start : chunk.stop], roots[chunk.start : chunk.stop]) for chunk in chunks]
     passes = min(count, int(count * len(estimable) * cluster_p) // _VALUES_KEPT + 1) if graph else 1
     largest, masses = [], []
     for signs in np.array_split(draw_signs(test, count, seed), passes):

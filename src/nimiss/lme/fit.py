@@ -1,6 +1,7 @@
 """Exact ML and REML fits of one design to many outcomes, each with its own missing rows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -46,16 +47,19 @@ class MixedModel:
         self.layout = lay_out(*arguments)
         self._condensed = condense(self.layout, *arguments)
 
-    def fit(self, y: np.ndarray, *, reml: bool = True, observed: bool = True) -> Fits:
-        """`y` is rows × outcomes, with NaN for missing."""
-        y = np.ascontiguousarray(y, dtype=np.float32 if y.dtype == np.float32 else np.float64)
+    def fit(self, y: np.ndarray, *, reml: bool = True, observed: bool = True, guess: np.ndarray | None = None) -> Fits:
+        """`y` is rows × outcomes, with NaN for missing. `guess` is a similar model's `optima.roots`."""
+        y = np.ascontiguousarray(y, dtype=float)
+        plain = partial(find_optima, self.layout)
         if self._condensed is None or not (whole := np.isfinite(y).all(axis=0)).any():
-            return Fits(find_optima(self.layout, y, reml), self.bases, reml, observed)
-        optima = self._condensed.find_optima(y if whole.all() else y.compress(whole, axis=1), reml)
-        if not whole.all():
-            rest = find_optima(self.layout, y.compress(~whole, axis=1), reml)
+            optima = plain(y, reml, guess)
+        elif whole.all():
+            optima = self._condensed.find_optima(y, reml, guess)
+        else:
+            routes = ((self._condensed.find_optima, whole), (plain, ~whole))
+            parts = [find(y.compress(some, 1), reml, None if guess is None else guess[some]) for find, some in routes]
             back = np.argsort(np.argsort(~whole, kind="stable"))
-            optima = Optima(*(np.concatenate(pair)[back] for pair in zip(optima, rest, strict=True)))
+            optima = Optima(*(np.concatenate(pair)[back] for pair in zip(*parts, strict=True)))
         return Fits(optima, self.bases, reml, observed)
 
 

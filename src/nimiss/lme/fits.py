@@ -119,7 +119,7 @@ class Fits:
         if count == 1:
             estimate, se, df = (values[:, 0] for values in self.t_tests(rows))
             return (estimate / se) ** 2, np.where(np.isnan(df), np.nan, 1.0), df
-        known = self.estimable(rows).all(axis=1)[:, None, None]
+        known = np.reshape(self.estimable(rows).all(axis=1), (-1, 1, 1))
         expected = np.where(known, self._covariance(rows, observed=False), np.eye(count))
         covariance = np.where(known, self._covariance(rows, self.observed), np.eye(count))
         estimate = self.solution @ rows.T

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse, special
 
 from nimiss.compiled import kernel
-from nimiss.data.design import Design, RandomTerm
+from nimiss.data.design import Design
 from nimiss.data.outcomes import Chunk
 from nimiss.errors import InputError
 from nimiss.lme import gls
@@ -30,6 +30,7 @@ class FlipTest:
     null: MixedModel
     tested: np.ndarray  # rows × df
     blocks: np.ndarray  # rows
+    terms: list[int]  # the full model's random terms that `null` has
     in_fixed: tuple[str, ...]  # grouping factors that were too coarse to flip, and stand in W
 
     @property
@@ -58,7 +59,9 @@ def flip_test(design: Design, name: str, rows: np.ndarray) -> FlipTest | None:
         return None
     q, weights = q[:, kept], weights[:, kept]
     tested, rest = q @ orthonormal(weights.T)[0], q @ np.linalg.svd(weights)[2][len(weights) :].T
-    flipped, coarse = _split_terms(design)
+    terms = _flipped_terms(design)
+    flipped = tuple(design.random[index] for index in terms)
+    coarse = [term for index, term in enumerate(design.random) if index not in terms]
     everything = orthonormal(np.hstack([rest, side_by_side(coarse, np.zeros(len(q), int))[0]]))[0]
     rest = everything[:, everything.any(axis=0)]
     groups = tuple(dict.fromkeys(term.group for term in coarse))
@@ -68,38 +71,39 @@ def flip_test(design: Design, name: str, rows: np.ndarray) -> FlipTest | None:
             "Read its corrected p in the tables or maps, without --test."
         )
     null = MixedModel(Design(rest, ("",) * rest.shape[1], flipped, design.subjects))
-    return FlipTest(null, tested, connected_blocks(flipped), groups)
+    return FlipTest(null, tested, connected_blocks(flipped), terms, groups)
 
 
-def _split_terms(design: Design) -> tuple[tuple[RandomTerm, ...], list[RandomTerm]]:
-    """Terms that leave blocks to flip (people, families), and those that would not (sites)."""
-    people = len(np.unique(design.subjects))
-    flipped: list[RandomTerm] = []
-    coarse = []
-    for term in sorted(design.random, key=lambda term: -len(np.unique(term.codes))):
-        blocks = connected_blocks([*flipped, term]).max() + 1
-        same = bool(flipped) and blocks == connected_blocks(flipped).max() + 1
-        is_fine = not flipped or same or blocks >= _MANY_BLOCKS or (blocks > 5 and blocks * _FAMILY_SIZE >= people)
-        (flipped if is_fine else coarse).append(term)
-    return tuple(flipped), coarse
+def _flipped_terms(design: Design) -> list[int]:
+    """The terms that leave blocks to flip (people, families), without those that would not (sites)."""
+    people, terms = len(np.unique(design.subjects)), design.random
+    flipped: list[int] = []
+    before = 0
+    for index in sorted(range(len(terms)), key=lambda index: -len(np.unique(terms[index].codes))):
+        blocks = connected_blocks([terms[each] for each in (*flipped, index)]).max() + 1
+        if not flipped or blocks >= min(before, _MANY_BLOCKS) or (blocks > 5 and blocks * _FAMILY_SIZE >= people):
+            flipped, before = [*flipped, index], blocks
+    return flipped
 
 
 def draw_signs(test: FlipTest, count: int, seed: np.random.SeedSequence) -> np.ndarray:
     return np.random.default_rng(seed).integers(0, 256, (count, -(-test.n_blocks // 8)), np.uint8)
 
 
-def flip_chunk(flips: Flips, unit: tuple[Chunk, np.ndarray]) -> Arrays:
+def flip_chunk(flips: Flips, unit: tuple[Chunk, np.ndarray, np.ndarray]) -> Arrays:
     """The data's T at each outcome, each flip's largest |T|, and the flips' values beyond the threshold.
 
-    The unit's second part marks the outcomes at which the full model can estimate what is tested.
+    The unit also has the full model's findings: where it can estimate what is tested, and its optima's roots.
     """
-    chunk, estimable = unit
+    chunk, estimable, roots = unit
     y = chunk.load()
     y[:, ~estimable] = np.nan
     df, count = flips.test.tested.shape[1], len(flips.signs)
     largest, beyond = np.zeros(count, np.float32), []
-    pieces = np.array_split(y, -(-y.shape[1] // _OUTCOMES_AT_ONCE), axis=1)
-    scored, statistics, effective = zip(*(_scores(flips.test, piece) for piece in pieces), strict=True)
+    size = flips.test.null.layout.structure.terms[:, 0].max()
+    guess = roots[:, flips.test.terms, :size, :size]
+    pieces = [slice(start, start + _OUTCOMES_AT_ONCE) for start in range(0, len(guess), _OUTCOMES_AT_ONCE)]
+    scored, statistics, effective = zip(*(_scores(flips.test, y[:, some], guess[some]) for some in pieces), strict=True)
     found = np.empty((3, _FLIPS_AT_ONCE * _OUTCOMES_AT_ONCE), np.float32)
     for first in range(0, count, _FLIPS_AT_ONCE):
         bits = np.unpackbits(flips.signs[first : first + _FLIPS_AT_ONCE], axis=1, count=flips.test.n_blocks)
@@ -126,11 +130,11 @@ def flip_chunk(flips: Flips, unit: tuple[Chunk, np.ndarray]) -> Arrays:
     }
 
 
-def _scores(test: FlipTest, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scores(test: FlipTest, y: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Blocks × df × (uᵢ, then aᵢ) × outcomes, whitened so that x̃'V⁻¹x̃ and W'V⁻¹W are I; T; and (Σdᵢ)²/Σdᵢ²."""
     w, x, (n, m) = test.null.design.x, test.tested, y.shape
     p, df = w.shape[1], x.shape[1]
-    fits = test.null.fit(y)
+    fits = test.null.fit(y, guess=guess)
     root = np.nan_to_num(fits.root)
     solved = gls.solve(test.null, fits, y, np.hstack([w, x]))
     cross = np.tensordot(np.hstack([w, x]), solved[:, p:], (0, 0)).transpose(2, 0, 1)

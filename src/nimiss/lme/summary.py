@@ -97,6 +97,7 @@ class Analysis:
     f_tests: dict[str, FTest]  # whole terms, and gltCodes of several rows
     steps: list[Step]  # empty without --compare
     group_counts: dict[str, np.ndarray]  # people observed, by "column level"; for images only
+    roots: np.ndarray  # the solver's optima, from which the fits for sign flips start
     family_wise: dict[str, FamilyWise] = field(default_factory=dict)
     acf: tuple[float, float, float, float] | None = None  # a, b, c and the FWHM in mm
 

@@ -25,12 +25,12 @@ class Condensed:
     rotations: list[tuple[np.ndarray, np.ndarray]]  # rows (blocks × height), and a basis of their X (rank × blocks)
     people: int
 
-    def find_optima(self, y: np.ndarray, reml: bool) -> Optima:
+    def find_optima(self, y: np.ndarray, reml: bool, guess: np.ndarray | None) -> Optima:
         m = y.shape[1]
         parts = [y[self.untouched]]
         for rows, basis in self.rotations:
             blocks, height = rows.shape
-            values = y[rows].astype(float, copy=False).reshape(blocks, -1)
+            values = y[rows].reshape(blocks, -1)
             along = basis @ values
             values -= basis.T @ along
             rest = values.reshape(blocks, height, m)
@@ -38,7 +38,7 @@ class Condensed:
             remainder = (directions * np.sqrt(np.maximum(squares, 0))[:, None, :]).T
             parts += [along.reshape(-1, m), remainder.reshape(-1, m)]
         small = np.concatenate(parts, dtype=float)
-        optima = find_optima(self.layout, small, reml, unseen_rows=len(y) - len(small))
+        optima = find_optima(self.layout, small, reml, guess, unseen_rows=len(y) - len(small))
         optima.counts[:, 2] = self.people
         return optima
 

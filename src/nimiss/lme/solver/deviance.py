@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nimiss.compiled import inlined, routine
+from nimiss.compiled import inlined, integer, routine
 from nimiss.lme.solver.dense import add_gram, cholesky, invert_lower
 from nimiss.lme.solver.lanes import WIDTH, at, lane_zeros, put, spread, sqrt, total
 from nimiss.lme.solver.layout import Layout, Structure
@@ -76,7 +76,7 @@ def _sum_of_logs(values: np.ndarray, copies: np.ndarray, tile: int, has_copies: 
 def _whiten_blocks(structure: Structure, split: Split, psi: np.ndarray, n: int, state: Evaluation) -> float:
     """Add ΣW'(I + RΨR')⁻¹W to `state.gram`, and return log|V₀|."""
     r, lower, panel, entries, scratch = split.r, state.lower, state.panel, structure.entries, state.tile
-    zero, one = np.int64(0), np.int64(1)
+    zero, one = integer(0), integer(1)
     log_determinant, product, factors, filled = 0.0, spread(1.0), 0, 0
     for shape in range(len(structure.shapes)):
         rank, size, row = structure.shapes[shape, 0], structure.shapes[shape, 1], structure.shapes[shape, 4]
@@ -232,7 +232,7 @@ def _sum_blocks(structure: Structure, split: Split, n: int, traced: int, state: 
             for tile in range(tiles):
                 top = tile * size
                 if rank == 2 and size == 2:  # the usual random slope gets a copy with its loops unrolled
-                    _tile_scores(split, row, np.int64(2), np.int64(2), n, structure.shared, state, top)
+                    _tile_scores(split, row, integer(2), integer(2), n, structure.shared, state, top)
                 else:
                     _tile_scores(split, row, rank, size, n, structure.shared, state, top)
                 row += rank

@@ -5,6 +5,7 @@ such loops outside, and hold one value of WIDTH blocks in a vector. LLVM maps it
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 WIDTH = 32
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FLAGS = ("contract",)
+_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # kernels call these without the first argument
 
 
 def lane_zeros(rows: int, columns: int) -> np.ndarray:
@@ -58,7 +60,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [slot], inbounds=True)
 
 
-@intrinsic
+@_intrinsic
 def at(_: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column, :]"""
 
@@ -68,7 +70,7 @@ def at(_: Any, array: Any, row: Any, column: Any) -> Any:
     return _LANES(array, types.intp, types.intp), build
 
 
-@intrinsic
+@_intrinsic
 def put(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     """array[row, column, :] = value"""
 
@@ -79,12 +81,12 @@ def put(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.none(array, types.intp, types.intp, _LANES), build
 
 
-@intrinsic
+@_intrinsic
 def spread(_: Any, value: Any) -> Any:
     return _LANES(types.float64), lambda context, builder, signature, arguments: _vector(builder, arguments[0])
 
 
-@intrinsic
+@_intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR])
@@ -93,7 +95,7 @@ def sqrt(_: Any, value: Any) -> Any:
     return _LANES(_LANES), build
 
 
-@intrinsic
+@_intrinsic
 def total(_: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]

@@ -37,20 +37,29 @@ class Optima(NamedTuple):
     slopes: np.ndarray  # k × (p + 1)²: Dₖ over [X y], along independent directions of ψ̂, each one SE long
 
 
-def find_optima(layout: Layout, y: np.ndarray, reml: bool, unseen_rows: int = 0) -> Optima:
-    """`y` is rows × outcomes. `unseen_rows` are those of the blocks that `copies` stand for."""
+def find_optima(
+    layout: Layout, y: np.ndarray, reml: bool, guess: np.ndarray | None = None, unseen_rows: int = 0
+) -> Optima:
+    """`y` is rows × outcomes, and `guess` the `roots` of a similar model's optima.
+
+    `unseen_rows` are those of the blocks that `copies` stand for.
+    """
     split, rows = projection.allocate(layout)
     state, slopes = deviance.allocate(layout, split)
     point, work = steps.allocate(layout.structure.terms)
     m, p, k = y.shape[1], len(rows.factor), len(point.psi)
     shapes = ((3,), (p,), (p, p), (p, p), point.roots.shape, (k, p + 1, p + 1))
     out = Optima(np.zeros((m, 4), int), *(np.zeros((m, *shape)) for shape in shapes))
+    if guess is not None:
+        out.roots[:] = guess
     memory = (split, rows, rows.residual.reshape(-1), state, slopes, point, work)
     batch = np.empty((min(m, max(16, 2**16 // len(y))), len(y)))  # small enough to stay in the cache
     for start in range(0, m, len(batch)):
         count = min(len(batch), m - start)
         _gather(y, layout.order, start, count, batch)
-        _fit_batch(layout.blocks, layout.structure, batch[:count], start, reml, unseen_rows, *memory, out)
+        _fit_batch(
+            layout.blocks, layout.structure, batch[:count], start, reml, guess is not None, unseen_rows, *memory, out
+        )
     return out
 
 
@@ -73,24 +82,18 @@ def _descend(
     slopes: Derivatives,
     point: Point,
     work: Stepper,
-    attempt: int,
+    rough_steps: int,
+    may_score: bool,
 ) -> tuple[int, float, int]:
-    """Down to an optimum on `n` used columns. Returns the status, the deviance and the evaluations.
+    """From `point` to an optimum on `n` used columns. Returns the status, the deviance and the evaluations.
 
-    Later attempts take no scoring steps, which would lead them where the first one went.
+    Rough steps leave X out: the OLS residuals alone lead most of the way, and cost far less where X is wide.
     """
     terms, shared, last = structure.terms, structure.shared, state.used[n - 1]
-    for term in range(len(terms)):
-        for i in range(terms[term, 0]):
-            for j in range(terms[term, 0]):
-                point.roots[term, i, j] = _STARTS[attempt] if i == j else 0.0
     steps.square_roots(terms, point)
-
-    # The first steps leave X out: the OLS residuals alone lead most of the way, and cost far less where X is wide.
-    rough_steps = 0 if attempt else 2 if n - shared > 8 else 1
     first_fixed, state.used[shared] = state.used[shared], last
     best, promise, fraction = math.inf, math.inf, 0.0
-    scoring, may_score = False, attempt == 0
+    scoring = False
     for evaluation in range(_MOST_EVALUATIONS):
         rough = evaluation < rough_steps
         if evaluation == rough_steps:
@@ -171,6 +174,7 @@ def _compile(version: int) -> Callable[..., int]:
         batch: np.ndarray,
         start: int,
         reml: bool,
+        guessed: bool,
         unseen_rows: int,
         split: Split,
         rows: Rows,
@@ -217,8 +221,15 @@ def _compile(version: int) -> Callable[..., int]:
             few_rows = projection.effective_rows(rows) + unseen_rows < _FEW_ROWS
             best, out.scalars[m, 2] = math.inf, seen - rank * reml
             for attempt in range(len(_STARTS) if few_rows else 1):
+                warm = guessed and attempt == 0
+                for term in range(len(point.roots)):
+                    for i in range(structure.terms[term, 0]):
+                        for j in range(structure.terms[term, 0]):
+                            point.roots[term, i, j] = out.roots[m, term, i, j] if warm else _STARTS[attempt] * (i == j)
+                # Later attempts take no scoring steps, which would lead them where the first one went.
+                rough_steps = 0 if attempt or warm else 2 if rank > 7 else 1
                 status, value, evaluations = _descend(
-                    structure, split, n, reml, seen, state, slopes, point, work, attempt
+                    structure, split, n, reml, seen, state, slopes, point, work, rough_steps, attempt == 0
                 )
                 out.counts[m, 3] += evaluations
                 if status <= _SINGULAR and value < best - _ROUNDING:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nimiss.compiled import inlined, routine
+from nimiss.compiled import inlined, integer, routine
 from nimiss.lme.solver.dense import add_gram, cholesky, invert_lower
 from nimiss.lme.solver.lanes import WIDTH, at, lane_zeros, put, spread, total
 from nimiss.lme.solver.layout import Blocks, Layout
@@ -127,7 +127,7 @@ def select_rows(blocks: Blocks, shared: int, y: np.ndarray, split: Split, rows: 
             for j in range(width):
                 gram[page, i, j] = 0.0
         for first in range(0, len(data), PANEL):
-            add_gram(data, first, first, np.int64(1), min(PANEL, len(data) - first), width, gram, page)
+            add_gram(data, first, first, integer(1), min(PANEL, len(data) - first), width, gram, page)
     for i in range(width):
         for j in range(i, width):
             split.within[0, i, j] = gram[0, i, j] - gram[1, i, j]
@@ -169,7 +169,7 @@ def split_outcome(blocks: Blocks, shared: int, flat: np.ndarray, split: Split, r
     """
     width, fixed = blocks.columns.shape[1], len(rows.beta)
     residual, cross, inverse, beta = rows.residual, rows.cross, rows.inverse, rows.beta
-    zero = np.int64(0)
+    zero = integer(0)
     original = _cross(rows.columns, width, residual, zero, rows)
     for j in range(fixed):
         beta[j] = 0.0

@@ -40,7 +40,7 @@ class Stepper(NamedTuple):
 def allocate(terms: np.ndarray) -> tuple[Point, Stepper]:
     k, q = int(np.sum(terms[:, 0] * (terms[:, 0] + 1) // 2)), terms[:, 0].max()
     point = Point(np.zeros(k), np.zeros((len(terms), q, q)), np.zeros((k, 3), int))
-    return point, Stepper(*np.zeros((4, k, k)), *np.zeros((5, k)), np.zeros_like(point.roots))
+    return point, Stepper._make([*np.zeros((4, k, k)), *np.zeros((5, k)), np.zeros_like(point.roots)])
 
 
 @inlined

@@ -104,6 +104,7 @@ def _add_family_wise(
             test,
             outcomes,
             ~np.isnan(found.test(name).p),
+            found.roots,
             graph if options.cluster_method == "flip" else None,
             count=options.permutations,
             cluster_p=options.cluster_p,

@@ -128,6 +128,7 @@ def _clusters(summary: Summary, space: Space, alpha: float) -> pd.DataFrame:
                 agree = (theirs.significant_clusters(alpha) > 0) & (statistic * theirs.cluster_statistic > 0)
                 overlap = np.bincount(clusters.labels[agree], minlength=len(clusters) + 1)[1:]
             x, y, z = np.full((3, len(clusters)), np.nan) if positions is None else positions[clusters.peak].T
+            part: dict[str, Any]
             part = {"analysis": name, "term": term, "cluster": np.arange(1, len(clusters) + 1), "sign": clusters.sign}
             part |= {
                 "size": clusters.size,
