@@ -103,25 +103,26 @@ def recipe_ridge(x, y, new, inner, sample=1):
     return search.predict(new), (time.perf_counter() - start - search.refit_time_) * (sample - 1)
 
 
-def agreement(predictions, expected, y):
-    own = predictions.query("fold == 1")["predicted"]
-    return f"predictions within {np.abs(own - expected).max() / y.std():.0e} SD"
+def agreement(result, expected, edge_count, y):
+    """In float32 an edge whose p is 0.0100000 may fall on either side, which moves the predictions a little."""
+    difference = np.abs(result.predictions.query("fold == 1")["predicted"] - expected).max() / y.std()
+    return f"{result.tuning['edges'][0]:,} edges against {edge_count:,}; predictions within {difference:.0e} SD"
 
 
 def against_the_recipe(name, imputer):
     edges, table = study()
     y = table["y0"].to_numpy()
-    seconds, (_, predictions, _) = median_time(lambda: predict(edges, table, imputers=imputer, **PAPER))
+    seconds, (_, _, result) = median_time(lambda: predict(edges, table, imputers=imputer, **PAPER))
     train, test, inner = first_fold(edges, table)
 
     def one_fold():
         x = recipe_selection(edges, y, train)[1]
         filler = SimpleImputer() if imputer == "mean" else KNNImputer(n_neighbors=5)
-        return recipe_ridge(filler.fit_transform(x[train]), y[train], filler.transform(x[test]), inner)[0]
+        return recipe_ridge(filler.fit_transform(x[train]), y[train], filler.transform(x[test]), inner)[0], x.shape[1]
 
     peer_seconds, expected = median_time(one_fold, repeats=1, warm=False)
     work = f"{SHAPE}, 10 folds, {imputer}, the paper's tuning"
-    return Row(name, work, RECIPE, seconds, 10 * peer_seconds, agreement(predictions, expected, y))
+    return Row(name, work, RECIPE, seconds, 10 * peer_seconds, agreement(result, *expected, y))
 
 
 def soft_impute_steps(x, objective):
@@ -210,20 +211,18 @@ def nested_against_paper():
 def large_cohort():
     edges, table = study(11_000, 4)
     predict(edges[:100], table[:100], imputers="mean", **PAPER)
-    seconds, (_, predictions, result) = median_time(
-        lambda: predict(edges, table, imputers="mean", **PAPER), 1, warm=False
-    )
+    seconds, (_, _, result) = median_time(lambda: predict(edges, table, imputers="mean", **PAPER), 1, warm=False)
     peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # before the peer adds its own
     y = table["y0"].to_numpy()
     train, test, inner = first_fold(edges, table)
     start = time.perf_counter()
     x, filler = recipe_selection(edges, y, train)[1], SimpleImputer()
     x, new = filler.fit_transform(x[train]), filler.transform(x[test])
-    saved = recipe_ridge(x, y[train], new, inner, sample=25)[1]
+    saved = recipe_ridge(x, y[train], new, inner, sample=50)[1]
     peer_seconds = 10 * (time.perf_counter() - start + saved)
     expected = Ridge(alpha=result.tuning["penalty"][0]).fit(x, y[train]).predict(new)
     work = "11,000 people × 4 tasks × 35,778 edges, 10 folds, mean, the paper's tuning"
-    return Row("C6", work, RECIPE, seconds, peer_seconds, agreement(predictions, expected, y), peak_gib)
+    return Row("C6", work, RECIPE, seconds, peer_seconds, agreement(result, expected, x.shape[1], y), peak_gib)
 
 
 def wide(name, work, shape, **options):

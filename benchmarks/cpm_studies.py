@@ -92,6 +92,6 @@ def noise(pool, studies):
 
 
 if __name__ == "__main__":
-    study, default = {"permutations": (permutations, 1000), "noise": (noise, 100)}[sys.argv[1]]
+    study, default = {"permutations": (permutations, 5000), "noise": (noise, 100)}[sys.argv[1]]
     with ProcessPoolExecutor() as processes:
         study(processes, int(sys.argv[2]) if len(sys.argv) > 2 else default)

@@ -90,10 +90,9 @@ def load_prediction(source: Any, options: PredictionOptions, run: Run) -> Predic
     flow.append(("have a usable scan", len(people.rows)))
     nodes = load_nodes(options, people.located, run)
     covariates = _helpers(people.table, roles.covariates, "--covariates")
-    if covariates and np.isnan(covariates.values).any():
-        gaps = np.isnan(covariates.values.sum(axis=1))
-        text = f"{counted(int(gaps.sum()), 'person lacks', 'people lack')} a covariate"
-        run.say(f"{text}, which takes the training mean or mode.", people.names(gaps))
+    if lacking := people.names(people.table[roles.covariates].isna().any(axis=1).to_numpy()):
+        text = f"{counted(len(lacking), 'person lacks', 'people lack')} a covariate"
+        run.say(f"{text}, which takes the training mean or mode.", lacking)
     groups = None if roles.groups is None else _groups(people, roles.groups, run)
     return PredictionInputs(
         people, _targets(people.table, roles, options), covariates, groups, nodes, _settings(options), flow
@@ -192,4 +191,4 @@ def _groups(people: People, name: str, run: Run) -> np.ndarray:
 def _settings(options: PredictionOptions) -> Settings:
     given: dict[str, Any] = {field.name: getattr(options, field.name, field.default) for field in fields(Settings)}
     default = ("pca",) if options.auxiliary or options.pc1 else (NO_IMPUTER,)
-    return Settings(**given | {"phenotype_imputers": options.phenotype_imputers or default})
+    return replace(Settings(**given), phenotype_imputers=options.phenotype_imputers or default)
