@@ -30,16 +30,15 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so pays for no reference counts."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **_SETTINGS)(
-        function
-    )
-
-
-def stamp(*modules: ModuleType) -> int:
-    sources = "".join(inspect.getsource(module) for module in modules)
-    return int.from_bytes(hashlib.sha256(sources.encode()).digest()[:7])
+    bare: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=forceinline, **bare, **_SETTINGS)(function)
 
 
 def inlined(function: Function) -> Function:
     """A routine whose code goes into its caller: for one that is called often, with many arrays or with constants."""
     return routine(function, forceinline=True)
+
+
+def stamp(*modules: ModuleType) -> int:
+    sources = "".join(inspect.getsource(module) for module in modules)
+    return int.from_bytes(hashlib.sha256(sources.encode()).digest()[:7])
