@@ -90,6 +90,13 @@ def test_models_that_are_not_nested_are_refused(smaller):
         nimiss.fit_lme(make_ladder_answers.study(), formula="y " + SLOPE, compare=smaller)
 
 
+@pytest.mark.parametrize(("offset", "leading"), [(0, ["age", "I(age^2)"]), (12, ["I(age^2)"])])
+def test_the_slope_of_a_curve_at_an_age_that_nobody_has_is_no_headline(offset, leading):
+    table = make_ladder_answers.study().assign(age=lambda table: table.age + offset)
+    headline = nimiss.fit_lme(table, formula="y ~ age + I(age^2) + (1 | id)").findings.headline
+    assert [line.split(":")[0] for line in headline] == leading
+
+
 def test_terms_equal_lmertests_anova():
     formula = "y ~ factor(wave) * factor(group) + (age || id) + (1 | family)"
     terms = nimiss.fit_lme(make_ladder_answers.study(), formula=formula, se="expected").terms

@@ -5,7 +5,7 @@ The weights are few, so a general matrix product would spend its time copying th
 
 import numpy as np
 
-from nimiss.compiled import kernel
+from nimiss.compiled import kernel, routine
 
 _TILE = 1024  # edges at a time: eight people's fit in the first cache
 _PEOPLE = 8
@@ -68,7 +68,7 @@ def _sum_tiles(
     return True
 
 
-@kernel
+@routine
 def _find_typical(edges: np.ndarray, task: int, people: np.ndarray, start: int, stop: int, typical: np.ndarray) -> None:
     """The median of each edge's first three values: one wild scan cannot move it, and a constant edge becomes 0."""
     for edge in range(start, stop):
@@ -84,7 +84,7 @@ def _find_typical(edges: np.ndarray, task: int, people: np.ndarray, start: int, 
         typical[edge - start] = max(min(first, second), min(max(first, second), third))
 
 
-@kernel
+@routine
 def _load_values(
     edges: np.ndarray, task: int, members: np.ndarray, start: int, stop: int, typical: np.ndarray, tile: np.ndarray
 ) -> bool:
@@ -101,7 +101,7 @@ def _load_values(
     return has_gaps
 
 
-@kernel
+@routine
 def _load_gaps(edges: np.ndarray, task: int, members: np.ndarray, start: int, stop: int, tile: np.ndarray) -> None:
     for slot in range(len(members)):
         scan, target = edges[members[slot], task, start:stop], tile[slot * _TILE :]
@@ -109,7 +109,7 @@ def _load_gaps(edges: np.ndarray, task: int, members: np.ndarray, start: int, st
             target[edge] = np.float32(0) if scan[edge] == scan[edge] else np.float32(1)
 
 
-@kernel
+@routine
 def _add(weights: np.ndarray, tile: np.ndarray, running: np.ndarray) -> None:
     """running (4 × tile) += weights (4 × 8) @ tile (8 × tile), with each operand loaded once."""
     for half in range(2):

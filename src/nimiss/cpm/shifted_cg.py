@@ -6,7 +6,7 @@ mix of those residuals.
 
 import numpy as np
 
-from nimiss.compiled import kernel
+from nimiss.compiled import kernel, routine
 
 _MOST_STEPS = 3000
 
@@ -65,7 +65,7 @@ def _iterate(
     return mix[:steps].T, basis[:steps]
 
 
-@kernel
+@routine
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for at in range(len(first)):
@@ -73,7 +73,7 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@kernel
+@routine
 def _times_symmetric(matrix: np.ndarray, vector: np.ndarray, product: np.ndarray) -> None:
     """Reads the lower triangle only."""
     for row in range(len(vector)):

@@ -1,6 +1,7 @@
 """How well each method predicts: Figures 2, 4, 6, S2 and S3 of Liang et al., with the gains' intervals beside them."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -228,7 +229,7 @@ def _draw_thresholds(view: TargetView, summary: pd.DataFrame) -> Figure:
     for at, method in enumerate(methods):
         rows = summary[is_method(summary.assign(select=""), method)].set_index("select").reindex(rules)
         colour, marker = _SERIES[at % len(_SERIES)]
-        line = {"color": colour, "marker": marker}
+        line: dict[str, Any] = {"color": colour, "marker": marker}
         if method_colour(method) != BLUE:
             line = {"color": method_colour(method), "marker": "os^Dv<>"[at % 7], "mfc": "white", "linestyle": "--"}
         places = np.arange(len(rules)) + 0.25 * (at / len(methods) - 0.5)

@@ -52,7 +52,7 @@ def matrix_plot(edges: Edges, values: np.ndarray, name: str, caption: str, label
 def connectome_plot(edges: Edges, values: np.ndarray, name: str, caption: str, label: str) -> Plot:
     """The edges furthest from zero: in a glass brain where nodes have coordinates, else across a ring of nodes."""
     strength = np.abs(np.nan_to_num(values, posinf=0, neginf=0))
-    count = np.count_nonzero(strength)
+    count = int(np.count_nonzero(strength))
     shown = np.argsort(strength, kind="stable")[len(strength) - min(count, MOST_LINES) :]
     if count > MOST_LINES:
         caption += f" The {MOST_LINES} strongest of {count:,} edges are drawn."
@@ -119,7 +119,8 @@ def _colours(values: np.ndarray) -> ScalarMappable:
 def _image(axes: Axes, matrix: np.ndarray, side: int, label: str) -> None:
     colours = _colours(matrix)
     extent = (0.5, side + 0.5, side + 0.5, 0.5)
-    image = axes.imshow(matrix, cmap=colours.cmap, norm=colours.norm, extent=extent, interpolation="nearest")
+    image = axes.imshow(matrix, cmap=colours.cmap, extent=extent, interpolation="nearest")
+    image.set_norm(colours.norm)
     axes.spines[:].set(visible=True, linewidth=0.5)
     ticks = MaxNLocator(3, steps=[1, 2, 5, 10])
     axes.figure.colorbar(image, ax=axes, label=label, shrink=0.7, aspect=25, location="top", ticks=ticks)
@@ -150,7 +151,7 @@ def _ring(
     axes.add_collection(PathCollection(arcs, facecolors="none", edgecolors=colours.to_rgba(values[shown]), lw=0.8))
     for at, members in enumerate(np.split(order, starts[1:])):
         colour = PALETTE[at % len(PALETTE)] if len(networks) > 1 else GREY
-        axes.scatter(*points[members].T, s=sizes[members], color=colour, linewidths=0, zorder=3)
+        axes.scatter(points[members, 0], points[members, 1], sizes[members], color=colour, linewidths=0, zorder=3)
     if 1 < len(networks) <= _MOST_TICKS:
         labels = [(angles[members].mean(), networks[at]) for at, members in enumerate(np.split(order, starts[1:]))]
     else:
@@ -189,7 +190,8 @@ def _glass_brain(
         lines = [Path(pair) for pair in points[ends]]
         view.add_collection(PathCollection(lines, facecolors="none", edgecolors=colours.to_rgba(values[shown]), lw=0.7))
         for (colour, marker), members in zip(styles, np.split(order, starts[1:]), strict=True):
-            view.scatter(*points[members].T, s=sizes[members] / 1.5, color=colour, marker=marker, lw=0, zorder=3)
+            across, up = points[members].T
+            view.scatter(across, up, sizes[members] / 1.5, color=colour, marker=marker, lw=0, zorder=3)
         view.set(xlim=bounds[:2], ylim=bounds[2:])
         for side, x in (("L", 0.03), ("R", 0.93)) if direction != "x" else ():
             view.text(x, 0.95, side, transform=view.transAxes)

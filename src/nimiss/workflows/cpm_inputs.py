@@ -129,7 +129,7 @@ class _Roles:
 
 
 def _with_a_scan(people: People, run: Run) -> People:
-    has_scan = people.present.any(axis=1)
+    has_scan = people.present.sum(axis=1) > 0
     if not has_scan.any():
         raise InputError("Nobody in the table has a usable scan. Check the IDs, --tasks and --max-fd.")
     if not has_scan.all():

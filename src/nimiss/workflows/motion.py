@@ -68,7 +68,7 @@ def _tell(motion: np.ndarray, subjects: Sequence[str | None], noun: str, options
         raise InputError(f"--max-fd {options.max_fd:g} leaves no scan: the least mean_fd is {motion.min():.3g} mm.")
 
     def whose(chosen: np.ndarray) -> list[str]:
-        return list(dict.fromkeys(filter(None, (subjects[at] for at in np.flatnonzero(chosen)))))
+        return list(dict.fromkeys(filter(None, (subjects[at] for at in np.flatnonzero(chosen).tolist()))))
 
     left_out = f"{above.sum():,} of {counted(len(motion), noun)}"
     run.say(f"Left out {left_out} for a mean displacement above {options.max_fd:g} mm.", whose(above))

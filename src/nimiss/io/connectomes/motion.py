@@ -1,7 +1,7 @@
 """A table of each scan's mean framewise displacement."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -28,7 +28,7 @@ _KEYS: dict[str, Callable[[object], str]] = {
 }
 
 
-def look_up_motion(source: Any, scans: dict[str, Sequence[str | None]], id_column: str | None) -> np.ndarray:
+def look_up_motion(source: Any, scans: Mapping[str, Sequence[str | None]], id_column: str | None) -> np.ndarray:
     """The mean_fd of each scan, NaN where it is unknown. `scans` has a subject, task, session and run for each.
 
     A row holds for every scan that its columns fit, and the rows for several runs of one scan are averaged.
