@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +9,13 @@ from cyclopts import Parameter
 
 import nimiss
 from nimiss.errors import InputError
-from nimiss.options.base import Options
+from nimiss.options.base import Options, section
 from nimiss.parallel import Progress
 
 FLAT = Parameter(name="*")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Output")
 class _Output:
     out: Path | None = None
     """The folder for results. Default: nimiss-COMMAND."""
@@ -28,7 +27,7 @@ class _Output:
     """Print nothing but errors."""
 
 
-Output = Annotated[_Output, Parameter(name="*", group="Output")]
+Output = Annotated[_Output, FLAT]
 DEFAULT_OUTPUT = _Output()
 
 

@@ -3,14 +3,15 @@
 A value arrives as text from the command line or as an object from Python. Both pass through the same `Coerce`.
 """
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from nimiss.errors import InputError, suggestion
 
@@ -95,18 +96,20 @@ def between(low: float, high: float = math.inf) -> Coerce:
     return Coerce(check)
 
 
-_COMMA_LIST = Parameter(converter=_joined, allow_leading_hyphen=True)
+_COMMA_LIST = Parameter(converter=_joined, allow_leading_hyphen=True, metavar="LIST")
 Names = Annotated[tuple[str, ...], Coerce(_names), _COMMA_LIST]
 Numbers = Annotated[tuple[float, ...], Coerce(_numbers), _COMMA_LIST]
-Repeatable = Annotated[tuple[str, ...], Coerce(_texts), Parameter(converter=_each, allow_leading_hyphen=True)]
-Text = Annotated[str | None, Coerce(str), Parameter(allow_leading_hyphen=True)]
+_ANY_TEXT = Parameter(allow_leading_hyphen=True, metavar="TEXT")
+Repeatable = Annotated[tuple[str, ...], Coerce(_texts), _ANY_TEXT, Parameter(converter=_each)]
+Text = Annotated[str | None, Coerce(str), _ANY_TEXT]
 Probability = Annotated[float, between(0, 1)]
+AS_TYPED = Parameter(converter=lambda _, tokens: tokens[-1].value, n_tokens=1)
 # A path on the command line; in Python also a DataFrame, an array or an image.
-Source = Annotated[Any, Parameter(converter=lambda _, tokens: tokens[-1].value, n_tokens=1)]
+Source = Annotated[Any, AS_TYPED, Parameter(metavar="FILE")]
 Sources = Annotated[
     tuple[Any, ...],
     Coerce(lambda value: tuple(value) if isinstance(value, list | tuple) else (value,)),
-    Parameter(converter=_each, consume_multiple=True),
+    Parameter(converter=_each, consume_multiple=True, metavar="FILE..."),
 ]
 
 
@@ -114,7 +117,33 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-@dataclass(frozen=True, kw_only=True)
+_Kind = TypeVar("_Kind", bound=type)
+_HEADINGS = (
+    *("Model", "Sensitivity", "Description", "Outcomes and visits", "Inference", "Prediction", "People"),
+    *("Experiment", "Imputation", "Dropout", "Table", "Connectomes", "Output", "Running"),
+)
+SECTIONS = {heading: Group(heading, sort_key=order) for order, heading in enumerate(_HEADINGS)}
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def section(heading: str) -> Callable[[_Kind], _Kind]:
+    """Make a frozen dataclass of options, whose own fields --help lists under this heading."""
+
+    def decorate(kind: _Kind) -> _Kind:
+        kind.__annotations__ = {
+            name: Annotated[hint, Parameter(group=SECTIONS[heading], show_default=_as_typed(getattr(kind, name)))]
+            for name, hint in inspect.get_annotations(kind).items()
+        }
+        return dataclass(frozen=True, kw_only=True)(kind)  # type: ignore[return-value]
+
+    return decorate
+
+
+def _as_typed(default: Any) -> str | bool:
+    return False if default is None or default is False or default == () else ",".join(_texts(default))
+
+
+@section("Running")
 class Options:
     jobs: Annotated[int | None, whole(1, 4096)] = None
     """Threads to use. Default: every core of the job's allocation."""
@@ -143,7 +172,8 @@ class Options:
 
 
 def _coerced(value: Any, kind: Any) -> Any:
-    for mark in getattr(kind, "__metadata__", ()):
+    kind, *marks = get_args(kind)
+    for mark in marks:
         if isinstance(mark, Coerce):
             value = mark.function(value)
     for member in (kind, *get_args(kind)):
@@ -152,7 +182,7 @@ def _coerced(value: Any, kind: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Table")
 class TableOptions(Options):
     where: Text = None
     """Keep only these rows of the table, such as "age < 18 & site != 'B'"."""

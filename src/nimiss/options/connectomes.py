@@ -1,12 +1,11 @@
 """Options that say how connectomes are read."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from nimiss.options.base import Names, Source, TableOptions, Text, between
+from nimiss.options.base import Names, Source, TableOptions, Text, between, section
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Connectomes")
 class ConnectomeOptions(TableOptions):
     tasks: Names = ()
     """The tasks of the connectomes to use. Default: all."""

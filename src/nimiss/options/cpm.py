@@ -1,12 +1,11 @@
 """Options of prediction. The simulations share `PredictionOptions`."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from nimiss.errors import InputError
-from nimiss.options.base import Coerce, Names, Source, Text, between, choices, split_list, whole
+from nimiss.options.base import AS_TYPED, Coerce, Names, Source, Text, between, choices, section, split_list, whole
 from nimiss.options.connectomes import ConnectomeOptions
 from nimiss.options.impute import PHENOTYPE_IMPUTERS
 
@@ -44,7 +43,7 @@ def _fold_count(value: Any) -> int | str:
     return int(text)
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("People")
 class PeopleOptions(ConnectomeOptions):
     table: Source = None
     """One row for each person."""
@@ -52,7 +51,7 @@ class PeopleOptions(ConnectomeOptions):
     """The table's column of people. Default: the usual ID column."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Prediction")
 class PredictionOptions(PeopleOptions):
     target: Names = ()
     """The columns to predict; globs such as "nih_*" work. Text, or two values, are classes."""
@@ -80,7 +79,7 @@ class PredictionOptions(PeopleOptions):
     """Ridge's penalty, as scikit-learn's alpha. Default: tuned in each fold."""
     tuning: Literal["nested", "paper"] = "nested"
     """nested selects edges again in each inner fold; paper selects once, and picks too small a penalty."""
-    folds: Annotated[Any, Coerce(_fold_count), Parameter(converter=lambda _, tokens: tokens[-1].value, n_tokens=1)] = 10
+    folds: Annotated[Any, Coerce(_fold_count), AS_TYPED, Parameter(metavar="N")] = 10
     """The number of folds, or loo to leave out one person or group at a time."""
     repeats: Annotated[int, whole(1, 10_000)] = 10
     """Repeats of the cross-validation, each with new folds."""
@@ -95,14 +94,9 @@ class PredictionOptions(PeopleOptions):
             raise InputError("--select auto compares thresholds in inner folds, so it needs --tuning nested.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Prediction")
 class CpmOptions(PredictionOptions):
     test_on: Literal["complete", "all"] = "complete"
     """Test on complete people, as in the paper, or on everyone whose target is observed."""
     permutations: Annotated[int, whole(0, 100_000)] = 0
     """Permutations of the phenotypes, for a p-value against chance."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ApplyOptions(PeopleOptions):
-    pass

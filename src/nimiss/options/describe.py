@@ -1,10 +1,8 @@
-from dataclasses import dataclass
-
-from nimiss.options.base import Names, Source, Text
+from nimiss.options.base import Names, Source, Text, section
 from nimiss.options.study import StudyOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Description")
 class DescribeOptions(StudyOptions):
     subject: Text = None
     """The column of people. Default: the usual ID column."""

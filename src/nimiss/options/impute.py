@@ -1,16 +1,15 @@
 """The imputers' names, and the options of `nimiss impute`."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from nimiss.errors import InputError, suggestion
-from nimiss.options.base import Names, Text, whole
+from nimiss.options.base import Names, Text, section, whole
 from nimiss.options.connectomes import ConnectomeOptions
 
 PHENOTYPE_IMPUTERS = ("pca", "pmm", "forest", "mean")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Imputation")
 class ImputeOptions(ConnectomeOptions):
     method: Text = None
     """A table: pca (default), pmm, forest, mean. Connectomes: task-average (default), mean, constant, rmc, knn."""

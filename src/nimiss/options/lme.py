@@ -1,11 +1,10 @@
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from nimiss.options.base import Probability, Repeatable, whole
+from nimiss.options.base import Probability, Repeatable, section, whole
 from nimiss.options.study import ModelOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Inference")
 class LmeOptions(ModelOptions):
     permutations: Annotated[int, whole(1, 100_000)] = 1000
     """Sign flips, or simulated fields, for the family-wise inference of --test."""

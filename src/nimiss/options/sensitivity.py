@@ -1,8 +1,7 @@
-from dataclasses import dataclass
 from typing import Annotated
 
 from nimiss.errors import InputError
-from nimiss.options.base import Names, Numbers, Repeatable, choices
+from nimiss.options.base import Names, Numbers, Repeatable, choices, section
 from nimiss.options.study import ModelOptions
 
 METHOD_NAMES = ("tipping", "pattern-mixture", "selection", "shared-parameter")
@@ -10,7 +9,7 @@ MOST_SETTINGS = 200
 LARGEST_PSI = 10
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Sensitivity")
 class SensitivityOptions(ModelOptions):
     method: Annotated[Names, choices(*METHOD_NAMES)] = ("tipping",)
     """tipping, pattern-mixture, selection, shared-parameter, or all."""

@@ -1,12 +1,11 @@
 """Options of the dropout simulation. The defaults are the population of Matta et al., Eq. 13."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
 from typing import Annotated, Any, Literal, get_args
 
 from nimiss.errors import InputError
-from nimiss.options.base import Coerce, Names, Numbers, Options, Probability, choices, split_list, whole
+from nimiss.options.base import Coerce, Names, Numbers, Options, Probability, choices, section, split_list, whole
 
 MECHANISMS = ("covariate", "auxiliary", "mar", "mnar")
 MAX_STRENGTH = 50
@@ -39,7 +38,7 @@ Effect = Annotated[float, _within(-1e12, 1e12)]
 Spread = Annotated[float, _within(0, 1e12)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Dropout")
 class DropoutOptions(Options):
     mechanism: Annotated[Names, choices(*MECHANISMS)] = MECHANISMS
     """What dropout depends on: covariate (the group), auxiliary (something unrelated to the outcome),

@@ -1,15 +1,14 @@
 """Options of `nimiss simulate connectomes`, `phenotypes` and `inclusion`."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from nimiss.errors import InputError
-from nimiss.options.base import Names, Numbers, choices, whole
+from nimiss.options.base import Names, Numbers, choices, section, whole
 from nimiss.options.cpm import CONNECTOME_IMPUTERS, PredictionOptions
 from nimiss.options.impute import PHENOTYPE_IMPUTERS
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Experiment")
 class InclusionOptions(PredictionOptions):
     imputers: Annotated[Names, choices(*CONNECTOME_IMPUTERS)] = CONNECTOME_IMPUTERS
     """The connectome imputers to compare: task-average, mean, constant, rmc, knn, or all."""
@@ -19,7 +18,7 @@ class InclusionOptions(PredictionOptions):
     """In how many equal steps the incomplete people are added."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Experiment")
 class DeletionOptions(PredictionOptions):
     rates: Numbers = ()
     """The shares to delete, such as 0,0.2,0.4. Default: in steps of 0.1, up to 0.8 of scans or 0.4 of phenotypes."""
@@ -37,7 +36,7 @@ class DeletionOptions(PredictionOptions):
                 raise InputError(f"--rates takes shares from 0 to below 1, such as 0.2 for 20%, not {rate:g}.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Experiment")
 class ScanDeletionOptions(DeletionOptions):
     imputers: Annotated[Names, choices(*CONNECTOME_IMPUTERS)] = CONNECTOME_IMPUTERS
     """The connectome imputers to compare: task-average, mean, constant, rmc, knn, or all."""
@@ -49,7 +48,7 @@ class ScanDeletionOptions(DeletionOptions):
         self.require("mechanism", "mcar, motion or all")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Experiment")
 class ValueDeletionOptions(DeletionOptions):
     phenotype_imputers: Annotated[Names, choices(*PHENOTYPE_IMPUTERS)] = PHENOTYPE_IMPUTERS
     """The phenotype imputers to compare: pca, pmm, forest, mean, or all."""

@@ -1,15 +1,14 @@
 """Options that say what a longitudinal study is: its outcomes, its visits and its model."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from nimiss.errors import InputError
-from nimiss.options.base import Names, Numbers, Probability, Repeatable, Source, Sources, Text
+from nimiss.options.base import Names, Numbers, Probability, Repeatable, Source, Sources, Text, section
 from nimiss.options.connectomes import ConnectomeOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Outcomes and visits")
 class StudyOptions(ConnectomeOptions):
     outcomes: Names = ()
     """Outcome columns of TABLE or of the --data tables; globs such as "lh_*" work."""
@@ -50,7 +49,7 @@ class StudyOptions(ConnectomeOptions):
             self.require("visit", "the column of waves, to which --visits, --complete and --min-gap refer")
 
 
-@dataclass(frozen=True, kw_only=True)
+@section("Model")
 class ModelOptions(StudyOptions):
     formula: Text = None
     """An lme4 formula, such as "~ age * group + (1 + age | id)"."""

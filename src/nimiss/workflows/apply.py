@@ -20,7 +20,7 @@ from nimiss.errors import InputError, counted, listing
 from nimiss.io.connectomes.motion import task_key
 from nimiss.io.connectomes.nodes import numbered
 from nimiss.io.models import read_model
-from nimiss.options.cpm import ApplyOptions
+from nimiss.options.cpm import PeopleOptions
 from nimiss.workflows.connectomes import load_connectomes
 from nimiss.workflows.cpm_inputs import People, match_people
 from nimiss.workflows.inputs import load_table, row_numbers
@@ -30,8 +30,8 @@ from nimiss.workflows.run import Run, workflow
 _PEOPLE_AT_A_TIME = 64
 
 
-@workflow("apply", ApplyOptions)
-def apply_cpm(model: Any, connectomes: Any, *, options: ApplyOptions, run: Run) -> Findings:
+@workflow("apply", PeopleOptions)
+def apply_cpm(model: Any, connectomes: Any, *, options: PeopleOptions, run: Run) -> Findings:
     """Predict new people with a model: a saved file, or a result of `run_cpm`, which stands for its first model.
 
     The result has the table `predictions`, and `scores` where `table` holds the target.
@@ -88,7 +88,7 @@ def _open_model(model: Any, run: Run) -> SavedModel:
     raise InputError(f"A model with {lead.imputer} holds people's data, so it is not kept. Use another imputer.")
 
 
-def _load_people(source: Any, saved: SavedModel, options: ApplyOptions, run: Run) -> People:
+def _load_people(source: Any, saved: SavedModel, options: PeopleOptions, run: Run) -> People:
     if options.table is None:
         if saved.covariates:
             raise InputError(f"The model adjusts for {listing(saved.covariates)}. Give them in a --table.")

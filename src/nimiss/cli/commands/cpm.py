@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Annotated
 
 from nimiss.cli.execute import DEFAULT_OUTPUT, FLAT, Output, execute
-from nimiss.options.cpm import ApplyOptions, CpmOptions
+from nimiss.options.cpm import CpmOptions, PeopleOptions
 
 
 def cpm(
@@ -23,7 +23,7 @@ def apply(
     connectomes: Path,
     /,
     *,
-    options: Annotated[ApplyOptions | None, FLAT] = None,
+    options: Annotated[PeopleOptions | None, FLAT] = None,
     output: Output = DEFAULT_OUTPUT,
 ) -> None:
     """Predict new people with a saved model, and score the predictions if --table holds the target.
