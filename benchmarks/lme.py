@@ -13,7 +13,7 @@ import pandas as pd
 
 import nimiss
 from benchmarks.images import brain_mask, save_scans
-from benchmarks.timing import Row, command_time, median_time, run_r
+from benchmarks.timing import ONE_THREAD, Row, command_time, median_time, run_r
 from nimiss.formula.model import build_model
 from nimiss.formula.parse import parse_formula
 from nimiss.lme.fit import MixedModel
@@ -97,7 +97,8 @@ def mixedlm_rs(table, y, formula):
         np.save(f"{folder}/y.npy", y)
         python = os.environ.get("NIMISS_MIXEDLM_PYTHON", sys.executable)
         command = [python, str(Path(__file__).with_name("peer_mixedlm.py")), folder, formula]
-        running = [subprocess.Popen([*command, str(core)], stdout=subprocess.PIPE) for core in range(allocated_cores())]
+        start = partial(subprocess.Popen, stdout=subprocess.PIPE, env=ONE_THREAD)
+        running = [start([*command, str(core)]) for core in range(allocated_cores())]
         rate = sum(y.shape[1] / float(process.communicate()[0]) for process in running)
         return 1 / rate, agreement(table, y, formula, *np.load(f"{folder}/out0.npy").T)
 

@@ -8,16 +8,19 @@ import warnings
 import mixedlm_rs
 import numpy as np
 import pandas as pd
+import patsy
 
 warnings.simplefilter("ignore")
 folder, formula, name = sys.argv[1:]
 table, y = pd.read_csv(f"{folder}/table.csv"), np.load(f"{folder}/y.npy").astype(float)
-fixed = "y " + formula.partition(" + (")[0]
+# The design is built once: parsing the formula for each outcome would take most of the peer's time.
+x = patsy.dmatrix(formula.partition(" + (")[0], table)
+age = x.design_info.column_names.index("age")
+x, z, people = np.asarray(x), np.asarray(patsy.dmatrix("~ age", table)), table["id"].to_numpy()
 
 
 def fit(values):
-    result = mixedlm_rs.mixedlm(fixed, table.assign(y=values), groups="id", re_formula="~age").fit()
-    age = list(result.model.exog_names).index("age")
+    result = mixedlm_rs.MixedLM(values, x, people, z).fit()
     return -2 * result.llf, result.fe_params[age], result.bse_fe[age]
 
 

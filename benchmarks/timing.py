@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+ONE_THREAD = os.environ | {f"{pool}_NUM_THREADS": "1" for pool in ("OPENBLAS", "OMP", "RAYON")}
+
 
 @dataclass
 class Row:
@@ -58,9 +60,8 @@ def run_r(code, folder=None, variable="NIMISS_RSCRIPT"):
     with tempfile.TemporaryDirectory() as scratch:
         script = Path(scratch) / "peer.R"
         script.write_text(code)
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         command = [os.environ.get(variable, "Rscript"), str(script)]
-        done = subprocess.run(command, cwd=folder or scratch, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder or scratch, env=ONE_THREAD, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout
