@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.timing import Row, median_time
 from nimiss.options.connectomes import ConnectomeOptions
 from nimiss.parallel import allocated_cores
-from nimiss.workflows.connectomes import load_connectomes
+from nimiss.workflows.inputs.connectomes import load_connectomes
 from nimiss.workflows.run import Run
 
 _TASKS = ("mid", "nback", "rest", "sst")

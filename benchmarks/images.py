@@ -14,8 +14,8 @@ from nimiss.data.space import Grid
 from nimiss.options.study import StudyOptions
 from nimiss.parallel import allocated_cores, open_runner, thread_map
 from nimiss.spatial.smoothness import Acf, simulate_cluster_sizes
-from nimiss.workflows.inputs import load_table
-from nimiss.workflows.outcomes import load_outcomes
+from nimiss.workflows.inputs.outcomes import load_outcomes
+from nimiss.workflows.inputs.table import load_table
 from nimiss.workflows.run import Run
 
 AFFINE = np.array([[-2.0, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1]])

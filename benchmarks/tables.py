@@ -9,7 +9,7 @@ import pandas as pd
 import nimiss
 from benchmarks.timing import Row, median_time
 from nimiss.options.base import TableOptions
-from nimiss.workflows.inputs import load_table
+from nimiss.workflows.inputs.table import load_table
 from nimiss.workflows.run import Run
 
 

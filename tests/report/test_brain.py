@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from nimiss.data.space import Cifti, Edges, Grid, Labels, Mesh, Surface
-from nimiss.report.brain import map_plot
+from nimiss.report.brain.plots import map_plot
+from nimiss.report.brain.views import lies_on_template, views_of
 from nimiss.report.html import draw
-from nimiss.report.views import lies_on_template, views_of
 from tests.io.images import forms
 
 ALL = np.ones(120, bool)

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 import nimiss
 from nimiss.report import apply, cpm
-from nimiss.report.cpm_predictions import mean_roc
+from nimiss.report.cpm.predictions import mean_roc
 from nimiss.report.html import draw, plots
 from nimiss.report.page import Table
 from tests.io.connectomes.studies import make_study

@@ -8,7 +8,7 @@ import pytest
 
 import nimiss
 from nimiss.report import html
-from nimiss.report.lme import compose
+from nimiss.report.lme.layout import compose
 from nimiss.report.page import Plot, Table
 from tests.io.images import forms
 

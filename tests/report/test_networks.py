@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nimiss.data.space import Edges
+from nimiss.report.brain.networks import MOST_LINES, connectome_plot, matrix_plot
 from nimiss.report.html import draw
-from nimiss.report.networks import MOST_LINES, connectome_plot, matrix_plot
 
 EDGES = Edges(tuple("wxyz"), tuple("abab"), np.arange(12.0).reshape(4, 3))
 

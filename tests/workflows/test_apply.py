@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -69,8 +70,12 @@ def test_classes_keep_their_names(models):
         nimiss.apply_cpm(models / "kind_mean_none.npz", EDGES[NEW], table=TABLE[70:].assign(kind="H"))
 
 
-def test_covariates_travel_with_the_model(tmp_path):
-    model = trained(tmp_path, covariates="age,kind") / "y_task-average_none.npz"
+@pytest.mark.parametrize("stored", [None, "model_format_1.npz"])
+def test_covariates_travel_with_the_model_and_stored_formats_still_open(stored, tmp_path):
+    if stored:
+        model = Path(__file__).with_name(stored)
+    else:
+        model = trained(tmp_path, covariates="age,kind") / "y_task-average_none.npz"
     predictions = nimiss.apply_cpm(model, EDGES[NEW], table=TABLE[70:]).predictions
     covariates = np.column_stack([TABLE["age"], TABLE["kind"] == "low"])
     expected = textbook.ridge(EDGES, Y, OLD, NEW, 2, imputer="task-average", covariates=covariates)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nimiss.errors import InputError
-from nimiss.workflows.connectomes import join_people
+from nimiss.workflows.inputs.connectomes import join_people
 from tests.io.connectomes.studies import TASKS, bioimage_suite, load, make_study, npz, npz_shuffled_doubles
 
 STUDY = make_study()

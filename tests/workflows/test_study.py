@@ -4,8 +4,8 @@ import pytest
 
 from nimiss import InputError
 from nimiss.options.study import ModelOptions
+from nimiss.workflows.inputs.study import load_study
 from nimiss.workflows.run import Run
-from nimiss.workflows.study import load_study
 from tests.missingness.studies import dropout_study, table_5_study
 
 

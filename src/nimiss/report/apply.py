@@ -9,11 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from nimiss.cpm.details import ApplyDetails
 from nimiss.data.findings import Findings
 from nimiss.errors import counted, listing
-from nimiss.report.cpm_predictions import draw_predictions
-from nimiss.report.cpm_text import IMPUTERS, MODELS
-from nimiss.report.cpm_view import METRIC_NAMES, TESTED_ON, method_name
+from nimiss.report.brain.networks import short
+from nimiss.report.cpm.predictions import draw_predictions
+from nimiss.report.cpm.text import IMPUTERS, MODELS
+from nimiss.report.cpm.view import METRIC_NAMES, TESTED_ON, method_name
 from nimiss.report.missing import scan_blocks
-from nimiss.report.networks import short
 from nimiss.report.page import Block, Page, Plot, Table
 from nimiss.report.style import BLUE, new_figure
 

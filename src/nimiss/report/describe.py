@@ -10,8 +10,8 @@ from nimiss.data.findings import Findings
 from nimiss.errors import counted, listing
 from nimiss.missingness.description import ALPHA, Description, p_text
 from nimiss.missingness.dropout import LAST_OUTCOME
+from nimiss.report.brain.networks import short
 from nimiss.report.missing import age_plots, pattern_plot, retention_plot, visit_summary
-from nimiss.report.networks import short
 from nimiss.report.page import Block, Page, Plot, Table
 from nimiss.report.style import BLUE, GREY, new_figure
 
@@ -101,7 +101,7 @@ def _model(findings: Findings, found: Description) -> list[Block]:
             Table("Each covariate, given the others.", found.covariates.rename(columns=headings).head(_MOST_ROWS))
         )
     if findings.space and found.last_outcome_z is not None and np.isfinite(found.last_outcome_z).any():
-        from nimiss.report.brain import map_plot
+        from nimiss.report.brain.plots import map_plot
 
         caption = "How strongly each outcome's last value predicts dropout. Above 0, people with higher values left."
         blocks.append(map_plot(findings.space, found.last_outcome_z, "dropout-by-outcome", caption, "z"))

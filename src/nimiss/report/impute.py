@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from nimiss.data.findings import Findings
 from nimiss.errors import counted
 from nimiss.impute.details import ConnectomeDetails, FilledColumn, TableDetails
+from nimiss.report.brain.networks import short
 from nimiss.report.missing import scan_blocks
-from nimiss.report.networks import short
 from nimiss.report.page import Block, Page, Plot, Table
 from nimiss.report.style import BLUE, ORANGE, new_figure
 

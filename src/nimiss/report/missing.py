@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from nimiss.data.visits import Visits, pattern_counts
 from nimiss.errors import counted
-from nimiss.report.networks import short
+from nimiss.report.brain.networks import short
 from nimiss.report.page import Block, Plot
 from nimiss.report.style import BLACK, BLUE, GREY, ORANGE, PALETTE, SKY, VERMILION, new_figure
 

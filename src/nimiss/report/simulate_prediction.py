@@ -13,7 +13,7 @@ from nimiss.cpm.inputs import COMPLETE_CASE
 from nimiss.data.file_names import file_labels
 from nimiss.data.findings import Findings
 from nimiss.errors import counted, listing
-from nimiss.report.networks import short
+from nimiss.report.brain.networks import short
 from nimiss.report.page import Block, Page, Plot, Table
 from nimiss.report.style import BLACK, PALETTE, new_figure
 from nimiss.simulate.prediction_summary import ERRORS, MECHANISM_NAMES, METRIC_NAMES, OK, Experiment, with_error

@@ -21,9 +21,9 @@ from nimiss.io.connectomes.motion import task_key
 from nimiss.io.connectomes.nodes import numbered
 from nimiss.io.models import read_model
 from nimiss.options.cpm import PeopleOptions
-from nimiss.workflows.connectomes import load_connectomes
-from nimiss.workflows.cpm_inputs import People, match_people
-from nimiss.workflows.inputs import load_table, row_numbers
+from nimiss.workflows.inputs.connectomes import load_connectomes
+from nimiss.workflows.inputs.prediction import People, match_people
+from nimiss.workflows.inputs.table import load_table, row_numbers
 from nimiss.workflows.result import Result
 from nimiss.workflows.run import Run, workflow
 

@@ -23,7 +23,7 @@ from nimiss.data.findings import Findings
 from nimiss.errors import counted
 from nimiss.options.cpm import CpmOptions
 from nimiss.parallel import Arrays
-from nimiss.workflows.cpm_inputs import PredictionInputs, load_prediction
+from nimiss.workflows.inputs.prediction import PredictionInputs, load_prediction
 from nimiss.workflows.run import Run, workflow
 
 

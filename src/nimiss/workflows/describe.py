@@ -15,7 +15,7 @@ from nimiss.missingness.dropout import LAST_OUTCOME, Risks
 from nimiss.missingness.logistic import p_of_z
 from nimiss.missingness.outcomes import OutcomeTests, examine_outcomes
 from nimiss.options.describe import DescribeOptions
-from nimiss.workflows.describe_inputs import load_sample
+from nimiss.workflows.inputs.description import load_sample
 from nimiss.workflows.run import Run, workflow
 
 _CASES_A_TERM = 5

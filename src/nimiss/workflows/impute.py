@@ -15,8 +15,8 @@ from nimiss.io.tables import is_table
 from nimiss.options.base import flag
 from nimiss.options.cpm import CONNECTOME_IMPUTERS
 from nimiss.options.impute import ImputeOptions
-from nimiss.workflows.connectomes import is_connectome_source, load_connectomes
-from nimiss.workflows.gappy_table import GappyTable, load_gappy_table
+from nimiss.workflows.inputs.connectomes import is_connectome_source, load_connectomes
+from nimiss.workflows.inputs.gappy_table import GappyTable, load_gappy_table
 from nimiss.workflows.run import Run, workflow
 
 SAMPLED_EDGES = 200  # for the report's figure

@@ -16,7 +16,7 @@ from nimiss.simulate import prediction
 from nimiss.simulate.deletion import most_scans_deleted
 from nimiss.simulate.prediction import Study, Trial
 from nimiss.simulate.prediction_summary import Experiment, headline, summarise
-from nimiss.workflows.cpm_inputs import load_prediction
+from nimiss.workflows.inputs.prediction import load_prediction
 from nimiss.workflows.run import Run, workflow
 
 SCAN_RATES = tuple(tenths / 10 for tenths in range(9))

@@ -10,7 +10,7 @@ from nilearn.connectome import sym_matrix_to_vec
 from scipy.io import savemat
 
 from nimiss.options.connectomes import ConnectomeOptions
-from nimiss.workflows.connectomes import load_connectomes
+from nimiss.workflows.inputs.connectomes import load_connectomes
 from nimiss.workflows.run import Run
 
 TASKS = ("nback", "rest")

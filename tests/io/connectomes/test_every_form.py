@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nimiss
-from nimiss.workflows.connectomes import join_people
+from nimiss.workflows.inputs.connectomes import join_people
 from tests.io.connectomes.studies import FORMS, TASKS, load, make_study
 
 STUDY = make_study()

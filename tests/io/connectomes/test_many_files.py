@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nimiss.errors import InputError
-from nimiss.workflows.connectomes import is_connectome_source, load_sessions
+from nimiss.workflows.inputs.connectomes import is_connectome_source, load_sessions
 from tests.io.connectomes.studies import bioimage_suite, load, make_study, manifest, save_pconn, save_relmat
 
 STUDY = make_study(8)

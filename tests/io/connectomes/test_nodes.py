@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nimiss.errors import InputError
-from nimiss.workflows.connectomes import load_nodes
+from nimiss.workflows.inputs.connectomes import load_nodes
 from tests.io.connectomes.studies import load, make_study
 
 STUDY = make_study()

@@ -9,8 +9,8 @@ from nibabel import cifti2
 
 from nimiss.data.space import Surface
 from nimiss.options.study import StudyOptions
-from nimiss.workflows.inputs import load_table
-from nimiss.workflows.outcomes import load_outcomes
+from nimiss.workflows.inputs.outcomes import load_outcomes
+from nimiss.workflows.inputs.table import load_table
 from nimiss.workflows.run import Run
 
 SHAPE = (5, 6, 4)

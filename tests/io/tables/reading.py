@@ -1,5 +1,5 @@
 from nimiss.options.base import TableOptions
-from nimiss.workflows.inputs import load_table
+from nimiss.workflows.inputs.table import load_table
 from nimiss.workflows.run import Run
 
 

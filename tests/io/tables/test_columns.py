@@ -4,7 +4,7 @@ import pytest
 
 from nimiss import InputError
 from nimiss.options.base import TableOptions
-from nimiss.workflows.inputs import id_column, load_table, select_columns
+from nimiss.workflows.inputs.table import id_column, load_table, select_columns
 from nimiss.workflows.run import Run
 from tests.io.tables.reading import as_lists, load, saved
 

@@ -17,11 +17,11 @@ from nimiss.lme.summary import Analysis, Summary
 from nimiss.options.lme import LmeOptions
 from nimiss.parallel import Runner
 from nimiss.spatial.clusters import Graph, connect
+from nimiss.workflows.inputs.study import Study, load_study
 from nimiss.workflows.lme import maps, tables, words
 from nimiss.workflows.lme.plans import leading_tests, make_plans
 from nimiss.workflows.lme.trajectories import trajectories
 from nimiss.workflows.run import Run, workflow
-from nimiss.workflows.study import Study, load_study
 
 _ANALYSIS_NAMES = {"available": "available data", "complete": "complete cases"}
 

@@ -11,7 +11,7 @@ from nimiss.lme.analysis import Plan
 from nimiss.lme.fit import MixedModel
 from nimiss.lme.ladder import require_nested
 from nimiss.options.lme import LmeOptions
-from nimiss.workflows.study import Study
+from nimiss.workflows.inputs.study import Study
 
 _MOST_LEVELS_COUNTED = 12
 

@@ -6,8 +6,8 @@ import pandas as pd
 from nimiss.lme.analysis import Plan
 from nimiss.lme.inference import critical_t
 from nimiss.lme.summary import Trajectories
+from nimiss.workflows.inputs.study import Study
 from nimiss.workflows.lme.plans import between_person_factors, level_text
-from nimiss.workflows.study import Study
 
 _CURVE_POINTS = 25
 _ROWS_AVERAGED = 400

@@ -1,0 +1,1 @@
+"""Pictures of one value for each voxel, vertex, parcel or edge."""

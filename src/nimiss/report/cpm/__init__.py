@@ -1,0 +1,3 @@
+from nimiss.report.cpm.layout import compose
+
+__all__ = ["compose"]

@@ -1,0 +1,3 @@
+from nimiss.report.lme.layout import compose
+
+__all__ = ["compose"]

@@ -1,0 +1,3 @@
+from nimiss.report.sensitivity.layout import compose
+
+__all__ = ["compose"]
