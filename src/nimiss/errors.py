@@ -15,6 +15,12 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
+def prose(items: Iterable[object], word: str = "and", most: int = 12) -> str:
+    """'a, b and c', each once, for a sentence that may go into a manuscript."""
+    *others, last = list(dict.fromkeys(map(str, items))) or [""]
+    return f"{', '.join(others)} {word} {last}" if 0 < len(others) < most else listing([*others, last], most)
+
+
 def suggestion(name: str, candidates: Iterable[object]) -> str:
     """A sentence that offers the nearest candidate, or else lists them."""
     by_folded = {str(candidate).casefold(): str(candidate) for candidate in candidates}

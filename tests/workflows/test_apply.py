@@ -85,6 +85,15 @@ def test_covariates_travel_with_the_model_and_stored_formats_still_open(stored, 
             nimiss.apply_cpm(model, EDGES[NEW], table=table)
 
 
+def test_a_model_of_fishers_z_is_never_given_raw_correlations():
+    z = 2 * EDGES / np.nanmax(np.abs(EDGES))
+    result = nimiss.run_cpm(np.tanh(z[OLD]), table=TABLE[:70], target="y", fisher_z=True, **QUICK)
+    with pytest.raises(nimiss.InputError, match="Add --fisher-z"):
+        nimiss.apply_cpm(result, np.tanh(z[NEW]))
+    from_raw = nimiss.apply_cpm(result, np.tanh(z[NEW]), fisher_z=True).predictions["predicted"]
+    np.testing.assert_allclose(from_raw, nimiss.apply_cpm(result, z[NEW]).predictions["predicted"], atol=1e-4)
+
+
 def test_a_result_stands_for_its_first_model_and_a_component_is_scored():
     table = TABLE.assign(y2=10 * Y + np.random.default_rng(1).normal(size=100))
     result = nimiss.run_cpm(EDGES[OLD], table=table[:70], target="y,y2", pc1=True, **QUICK)

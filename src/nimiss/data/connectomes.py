@@ -18,6 +18,7 @@ class Connectomes:
     nodes: tuple[str, ...] | None = None
     motion: np.ndarray | None = None  # subjects × tasks; mean framewise displacement, NaN if unknown
     owned: bool = False  # nobody else holds `edges`, so joining to a table may reorder it in place
+    fisher_z: bool = False  # the input held raw correlations, and `edges` holds their z
 
 
 def node_count(edges: int) -> int | None:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nimiss.cpm.details import ApplyDetails
 from nimiss.data.findings import Findings
-from nimiss.errors import counted, listing
+from nimiss.errors import counted, listing, prose
 from nimiss.report.brain.networks import short
 from nimiss.report.cpm.predictions import draw_predictions
 from nimiss.report.cpm.text import IMPUTERS, MODELS
@@ -83,5 +83,5 @@ def _methods(findings: Findings) -> str:
         f"Missing edges were replaced by {IMPUTERS.get(details.method.imputer, IMPUTERS['mean'])} (@liang)."
     )
     if details.covariates:
-        text += f" The effects of {listing(details.covariates)} were removed with the coefficients from training."
+        text += f" The effects of {prose(details.covariates)} were removed with the coefficients from training."
     return text

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nimiss.data.findings import Findings
-from nimiss.errors import counted, listing
+from nimiss.errors import counted, listing, prose
 from nimiss.missingness.description import ALPHA, Description, p_text
 from nimiss.missingness.dropout import LAST_OUTCOME
 from nimiss.report.brain.networks import short
@@ -62,7 +62,7 @@ def _differences(table: pd.DataFrame) -> list[Block]:
     shown = table.loc[table["smd"].abs().nlargest(_MOST_ROWS).index].sort_index()
     clear = table[table["p"] < ALPHA]
     named = [f"{row.variable} ({row.smd:+.2f} SD)" for row in clear.itertuples()]
-    text = f"Complete cases differ in {listing(named)}." if named else "No difference is clear at the 5% level."
+    text = f"Complete cases differ in {prose(named)}." if named else "No difference is clear at the 5% level."
     caption = (
         "Complete cases minus everyone else, in standard deviations, with 95% intervals. Differences within the grey "
         "band are usually taken as negligible."
@@ -152,19 +152,19 @@ def _covariate_advice(found: Description) -> str:
         return "No covariates were examined. Name those that may explain who is missing with --covariates."
     if not found.has_order and found.predictors():  # what matters is the target, which is not known here
         return (
-            f"Who lacks a scan depends on {listing(found.predictors())}, so complete cases are a selected sample. "
+            f"Who lacks a scan depends on {prose(found.predictors())}, so complete cases are a selected sample. "
             "Give nimiss cpm, as --covariates, whichever of these may also affect your target."
         )
     sentences = []
     if both := found.predictors(of_outcome=True):
-        sentences.append(f"Put {listing(both)} in the model: linked both to who is missing and to the outcome.")
+        sentences.append(f"Put {prose(both)} in the model: linked both to who is missing and to the outcome.")
     if only := found.predictors(of_outcome=False):
         sentences.append(
-            f"For {listing(only)} there is a link to who is missing, but no clear one to the outcome. That alone is no "
+            f"For {prose(only)} there is a link to who is missing, but no clear one to the outcome. That alone is no "
             "reason to add a covariate; add it if you expect it to affect the outcome."
         )
     if untested := [name for name in found.predictors() if name not in (*both, *only)]:
-        sentences.append(f"Who is missing depends on {listing(untested)}. Model whichever also affects the outcome.")
+        sentences.append(f"Who is missing depends on {prose(untested)}. Model whichever also affects the outcome.")
     return (
         " ".join(sentences) or "No covariate clearly predicts who is missing. Choose covariates for the outcome's sake."
     )
@@ -213,7 +213,7 @@ def _methods(findings: Findings, found: Description) -> str:
             *([f"the last observed {found.outcome}"] if found.last_outcome else []),
         ]
         model = "Dropout was modelled by discrete-time" if found.has_order else "Lacking a scan was modelled by"
-        text += f" {model} logistic regression" + (f" on {listing(terms, _MOST_ROWS)}." if terms else ".")
+        text += f" {model} logistic regression" + (f" on {prose(terms, most=_MOST_ROWS)}." if terms else ".")
     if found.last_outcome:
         ratio, p = found.last_outcome
         text += f" The odds ratio for each SD of the outcome was {ratio:.2f} ({p_text(p)})."

@@ -85,6 +85,7 @@ def age_plots(visits: Visits, age: pd.Series | np.ndarray | None = None) -> list
 
 
 def flow_plot(steps: Sequence[tuple[str, int]]) -> Plot:
+    """Each step is the text of its box, and how many are left."""
     return Plot("flow", "How many were left after each step.", partial(_draw_flow, steps))
 
 
@@ -177,7 +178,7 @@ def _draw_flow(steps: Sequence[tuple[str, int]]) -> Figure:
     axes.set_axis_off()
     box = {"boxstyle": "round,pad=0.5", "facecolor": "#EAF3F9", "edgecolor": BLUE}
     for place, (text, count) in enumerate(steps):
-        axes.text(0.5, place, f"{text}: {count:,}", ha="center", va="center", bbox=box)
+        axes.text(0.5, place, text, ha="center", va="center", bbox=box)
         if place:
             axes.annotate("", (0.5, place - 0.23), (0.5, place - 0.77), arrowprops={"arrowstyle": "->", "color": GREY})
             if (lost := steps[place - 1][1] - count) > 0:

@@ -39,6 +39,7 @@ def apply_cpm(model: Any, connectomes: Any, *, options: PeopleOptions, run: Run)
     saved = _open_model(model, run)
     people = _load_people(connectomes, saved, options, run)
     _check_atlas(saved, people.located)
+    _check_scale(saved, people.located)
     positions = _task_positions(saved, people.located.tasks, run)
     present = people.present[:, positions] & (positions >= 0)
     covariates = _covariates(saved, people, run)
@@ -51,8 +52,6 @@ def apply_cpm(model: Any, connectomes: Any, *, options: PeopleOptions, run: Run)
         run.say(
             f"People with no scan that the model uses get no prediction: {(~usable).sum():,}.", people.names(~usable)
         )
-    if saved.fisher_z and not options.fisher_z:
-        run.caution("The model was trained with --fisher-z. Add it here too, unless these connectomes hold z already.")
     run.start()
 
     predicted, scores = _predict(saved, people, positions, present, covariates)
@@ -68,7 +67,8 @@ def apply_cpm(model: Any, connectomes: Any, *, options: PeopleOptions, run: Run)
         tables["scores"] = _scores(held_out, {"all": scored, "complete": scored & present.all(axis=1)}, saved)
         if not np.isnan(lead := tables["scores"]["value"][0]):
             headline.append(
-                f"{METRIC_NAMES[lead_metric(len(saved.classes))]} is {lead:.2f} in the {scored.sum():,} who have it."
+                f"{METRIC_NAMES[lead_metric(len(saved.classes))]} is {lead:.2f} in the {scored.sum():,} who have it. "
+                "That is a test only if none of them, or of their relatives, trained the model."
             )
     about = (saved.target, tuple(saved.classes), saved.model.kind, saved.method, tuple(saved.covariates))
     details = ApplyDetails(*about, saved.model.n_train, len(saved.model.edge), tuple(saved.tasks), present)
@@ -102,6 +102,14 @@ def _load_people(source: Any, saved: SavedModel, options: PeopleOptions, run: Ru
     if absent := [name for name in saved.covariates if name not in table]:
         raise InputError(f"The model adjusts for {listing(absent)}, which the table lacks. Add the columns.")
     return match_people(source, table, options, run)
+
+
+def _check_scale(saved: SavedModel, connectomes: Connectomes) -> None:
+    if saved.fisher_z and not connectomes.fisher_z and not any((np.abs(own) > 1).any() for own in connectomes.edges):
+        raise InputError(
+            "The model was trained on Fisher's z, but these connectomes lie within ±1, as raw correlations do. "
+            "Add --fisher-z."
+        )
 
 
 def _check_atlas(saved: SavedModel, connectomes: Connectomes) -> None:

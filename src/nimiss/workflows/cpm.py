@@ -127,7 +127,7 @@ def _saved(validation: Validation, method: Method, inputs: PredictionInputs, opt
         tasks=list(located.tasks),
         edge_count=located.edges.shape[2],
         nodes=list(located.nodes or ()),
-        fisher_z=options.fisher_z,
+        fisher_z=located.fisher_z,
     ).to_arrays()
 
 

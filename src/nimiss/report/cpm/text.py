@@ -6,7 +6,7 @@ import pandas as pd
 from nimiss.cpm.details import CpmDetails, TargetDetails
 from nimiss.cpm.inputs import COMPLETE_CASE, NO_IMPUTER
 from nimiss.data.findings import Findings
-from nimiss.errors import counted, listing
+from nimiss.errors import counted, listing, prose
 from nimiss.options.cpm import LEAVE_ONE_OUT, CpmOptions
 from nimiss.report.brain.networks import short
 from nimiss.report.page import Table
@@ -40,7 +40,7 @@ def flow(details: CpmDetails) -> list[tuple[str, int]]:
     steps.append(("are complete" + " for every target" * (len(details.targets) > 1), int(complete.sum())))
     counts = [count for _, count in steps]
     shown = [step for at, step in enumerate(steps) if at in (0, len(steps) - 1) or counts[at] != counts[at - 1]]
-    return [(f"People who {text}", count) for text, count in shown]
+    return [(f"People who {text}: {count:,}", count) for text, count in shown]
 
 
 def assumptions(findings: Findings) -> list[str]:
@@ -65,7 +65,7 @@ def assumptions(findings: Findings) -> list[str]:
         "with --groups."
     )
     lines.append(
-        f"The linear effects of {listing(details.covariates)} were removed. Other confounds may still drive the score."
+        f"The linear effects of {prose(details.covariates)} were removed. Other confounds may still drive the score."
         if details.covariates
         else "No confound was removed, so head motion, age or site may drive the score. --covariates removes them."
     )
@@ -97,7 +97,7 @@ def tripod_table(findings: Findings) -> Table:
     items = {
         "7. Quality checks": quality,
         "11. Handling of missing data": f"{_handling(findings)} Reasons for leaving people out are listed above.",
-        "20a. Flow of participants": "; ".join(f"{text}: {count:,}" for text, count in flow(details)) + ".",
+        "20a. Flow of participants": "; ".join(text for text, _ in flow(details)) + ".",
         "20b. Amount of missing data": f"Missing scans, by task: {scans}. Missing targets: {targets}.",
         "21. People in each analysis": "The tables of scores, and summary.tsv, give those trained on and tested.",
         "26. Limitations": "See what was assumed, below. Why the data are missing is for the authors to add.",
@@ -113,7 +113,7 @@ def methods(findings: Findings) -> str:
     options: CpmOptions = findings.options
     nodes = f" between {len(details.nodes.node_names):,} nodes" if details.nodes else ""
     sentences = [
-        f"We predicted {_and([_target_name(target) for target in details.targets])} from the connectomes of "
+        f"We predicted {prose([_target_name(target) for target in details.targets])} from the connectomes of "
         f"{len(details.present):,} people ({details.edge_count:,} edges{nodes}; {counted(len(details.tasks), 'task')}) "
         "by connectome-based predictive modelling (@shen) with imputation of missing data (@liang), "
         f"in nimiss {findings.provenance['versions']['nimiss']}.",
@@ -121,7 +121,7 @@ def methods(findings: Findings) -> str:
         if options.max_fd
         else "",
         _folds(details, options),
-        f"In each fold we regressed {_and(list(details.covariates))} out of the edges, and out of a numeric target, "
+        f"In each fold we regressed {prose(details.covariates)} out of the edges, and out of a numeric target, "
         "with coefficients from the training set."
         if details.covariates
         else "",
@@ -140,7 +140,7 @@ def _folds(details: CpmDetails, options: CpmOptions) -> str:
         scheme = f"leaving out one {'group' if details.groups else 'person'} at a time"
     else:
         scheme = f"{target.folds}-fold cross-validation" + (f", repeated {target.repeats} times" * (target.repeats > 1))
-    complete = _and(
+    complete = prose(
         [f"{count:,}" for count in sorted({int(target.complete.sum()) for target in details.targets})], "or"
     )
     text = f"Performance was estimated by {scheme}, with the same folds for every method. "
@@ -160,8 +160,8 @@ def _selection(details: CpmDetails, options: CpmOptions) -> str:
     rules = [words.get(rule, f"the best {rule}" if rule.endswith("%") else f"p < {rule}") for rule in options.select]
     tests = ["analysis of variance" if len(target.classes) > 2 else "Pearson correlation" for target in details.targets]
     return (
-        f"Each task's edges were selected by {_and(tests, 'or')} with the target in the training people who had "
-        f"that edge ({_and(rules, 'or')})."
+        f"Each task's edges were selected by {prose(tests, 'or')} with the target in the training people who had "
+        f"that edge ({prose(rules, 'or')})."
     )
 
 
@@ -172,8 +172,8 @@ def _handling(findings: Findings, cite: bool = False) -> str:
     if phenotype := _phenotype_imputers(findings):
         names = [_PHENOTYPE_IMPUTERS[name] if cite else _PHENOTYPE_IMPUTERS[name].split(" (@")[0] for name in phenotype]
         auxiliary = list(dict.fromkeys(name for target in details.targets for name in target.auxiliary))
-        text += f" Missing targets of training people were imputed by {_and(names, 'or')}"
-        text += f", with {_and(auxiliary)} as auxiliary data" * bool(auxiliary)
+        text += f" Missing targets of training people were imputed by {prose(names, 'or')}"
+        text += f", with {prose(auxiliary)} as auxiliary data" * bool(auxiliary)
         return text + "; an imputed target was never scored."
     if not all(target.observed.all() for target in details.targets):
         return text + " People without the target were left out."
@@ -182,7 +182,7 @@ def _handling(findings: Findings, cite: bool = False) -> str:
 
 def _model(details: CpmDetails, options: CpmOptions) -> str:
     models = [target.model for target in details.targets]
-    text = f"The model was {_and([MODELS[model] for model in models], 'or')}."
+    text = f"The model was {prose([MODELS[model] for model in models], 'or')}."
     if "ridge" not in models:
         return text
     if options.penalty is not None:
@@ -194,7 +194,7 @@ def _model(details: CpmDetails, options: CpmOptions) -> str:
 def _scoring(findings: Findings) -> str:
     details: CpmDetails = findings.details
     words = {"r2": "R² over all held-out predictions of a repeat", "auc": "the area under the ROC curve"}
-    text = f"The score was {_and([words[target.metric] for target in details.targets], 'or')}."
+    text = f"The score was {prose([words[target.metric] for target in details.targets], 'or')}."
     summary = findings.table("summary")
     if (summary["imputer"] == COMPLETE_CASE).any():
         text += " Gains over training on complete cases were tested by the corrected resampled t-test (@nadeau)."
@@ -208,15 +208,8 @@ def _phenotype_imputers(findings: Findings) -> list[str]:
 
 
 def _target_name(target: TargetDetails) -> str:
-    return f"the first principal component of {_and(list(target.columns))}" if len(target.columns) > 1 else target.name
+    return f"the first principal component of {prose(target.columns)}" if len(target.columns) > 1 else target.name
 
 
 def _share(count: np.integer, total: int) -> str:
     return f"{count:,} ({count / total:.1%})"
-
-
-def _and(items: list[str], word: str = "and") -> str:
-    *others, last = list(dict.fromkeys(items)) or [""]
-    return (
-        listing([*others, last], 12) if len(others) > 11 else f"{', '.join(others)} {word} {last}" if others else last
-    )

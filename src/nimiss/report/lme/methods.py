@@ -5,7 +5,7 @@ import pandas as pd
 
 from nimiss.data.findings import Findings
 from nimiss.data.space import Cifti, Edges, Grid, Space
-from nimiss.errors import counted, listing
+from nimiss.errors import counted, prose
 from nimiss.lme.summary import Analysis, FamilyWise, Summary
 from nimiss.options.lme import LmeOptions
 from nimiss.report.lme.tables import is_single
@@ -118,11 +118,12 @@ def _family_wise_methods(analysis: Analysis, space: Space, options: LmeOptions) 
     if not analysis.family_wise:
         return []
     tested = next(iter(analysis.family_wise.values()))
-    fixed = f", with {listing(tested.in_fixed)} as fixed effects" if tested.in_fixed else ""
+    units = "groups of participants" if tested.blocks < analysis.n_subjects.max() else "participants"
+    fixed = f", with {prose(tested.in_fixed)} as fixed effects" if tested.in_fixed else ""
     sentences = [
-        f"For {listing(analysis.family_wise)}, family-wise error was held at {options.alpha:g} by "
-        f"{options.permutations:,} sign flips of the standardised scores of {tested.blocks:,} independent participants "
-        f"or families{fixed} (@hemerik)."
+        f"For {prose(analysis.family_wise)}, family-wise error was held at {options.alpha:g} by "
+        f"{options.permutations:,} sign flips of the standardised scores of {tested.blocks:,} independent "
+        f"{units}{fixed} (@hemerik)."
     ]
     if _clustered(analysis):
         formed = f"Clusters were formed at two-sided p < {options.cluster_p:g}, {_touching(space, options)}"

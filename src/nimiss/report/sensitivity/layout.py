@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from nimiss.data.findings import Findings
-from nimiss.errors import listing
+from nimiss.errors import listing, prose
 from nimiss.report.brain.plots import map_plot
 from nimiss.report.missing import flow_plot, visit_blocks
 from nimiss.report.page import Block, Page, Plot, Table
@@ -198,14 +198,14 @@ def _methods(summary: Summary, findings: Findings) -> str:
         f"We fitted the linear mixed model {options.formula} to {each} "
         f"by {'ML' if options.ml else 'REML'} on all available "
         f"data, with standard errors from {options.se} information and Satterthwaite's degrees of freedom. This "
-        f"assumes that data are missing at random (MAR; @matta). We examined how far {listing(summary.tests)} depends "
+        f"assumes that data are missing at random (MAR; @matta). We examined how far {prose(summary.tests)} depends "
         f"on that assumption, taking as dropouts those not seen at visit {summary.visits.planned[-1]} or later, and "
         "earlier gaps as MAR."
     ]
     if "tipping" in done:
         text.append(
             "In a tipping-point analysis, the values after dropout were shifted by δ from their MAR prediction (a "
-            f"closed form of δ-adjusted multiple imputation), for {listing(shift.who for shift in summary.shifts)}, "
+            f"closed form of δ-adjusted multiple imputation), for {prose(shift.who for shift in summary.shifts)}, "
             f"and we found the δ nearest zero at which p crossed {summary.alpha:g}."
         )
     if "pattern-mixture" in done:
@@ -215,7 +215,7 @@ def _methods(summary: Summary, findings: Findings) -> str:
         )
     hazard = f"the log odds of leaving depended on the visit, {_hazard_terms(summary)}"
     if "selection" in done:
-        fixed = f", with a coefficient fixed at {listing(f'{psi:g}' for psi in summary.psi)} per SD" * bool(summary.psi)
+        fixed = f", with a coefficient fixed at {prose(f'{psi:g}' for psi in summary.psi)} per SD" * bool(summary.psi)
         text.append(
             f"In a selection model, {hazard}, and also on the current, possibly unseen, value{fixed} (@diggle)."
         )

@@ -269,10 +269,8 @@ def _visits(
     visits = Visits(
         tuple(people), schedule.planned, person, schedule.visit, schedule.reached, observed, excluded, rule, age
     )
-    counts = (f"{label}: {count:,}" for label, count in zip(visits.planned, visits.usable.sum(axis=0), strict=True))
-    run.say(
-        f"Of {counted(len(people), 'person', 'people')}, those with usable data at each visit: {listing(counts, 12)}."
-    )
+    counts = (f"{count:,} at {label}" for label, count in zip(visits.planned, visits.usable.sum(axis=0), strict=True))
+    run.say(f"People with usable data, of {len(people):,}, by visit: {listing(counts, 12)}.")
     if unplanned := int((visits.kept & (visits.visit < 0)).sum()):
         run.say(f"{counted(unplanned, 'observation')} at no planned visit stay in, but make no one complete.")
     return visits

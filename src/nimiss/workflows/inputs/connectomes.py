@@ -206,4 +206,4 @@ def _checked(stack: Stack, run: Run, transformed: bool) -> Connectomes:
             run.say(f"Scans that {text}, which count as missing: {scans.sum():,}.", names)
     node_names = stack.nodes if stack.nodes and len(stack.nodes) == nodes else None
     motion = stack.motion if stack.motion is not None and not np.isnan(stack.motion).all() else None
-    return Connectomes(stack.values, gaps.present, stack.subjects, tasks, node_names, motion, stack.owned)
+    return Connectomes(stack.values, gaps.present, stack.subjects, tasks, node_names, motion, stack.owned, transformed)

@@ -32,7 +32,7 @@ class Study:
     subject: str
     visits: Visits | None
     complete: np.ndarray | None  # used rows; None where that analysis is skipped
-    flow: list[tuple[str, int]]  # how many rows were left after each step
+    flow: list[tuple[str, int]]  # each step in words, and how many rows it left
     references: dict[str, str]
 
     def model_of(self, formula: Formula) -> Model:
@@ -63,16 +63,28 @@ def load_study(source: Any, options: ModelOptions, run: Run, also: Sequence[Form
             f'This formula has one: "{better}".'
         )
     complete = _complete_rows(cohort.visits, used, model, options, run)
-    steps = [
-        ("Rows in the table", table.attrs["rows"]),
-        ("Kept by --where" if options.where else f"With a value of {subject}", len(table)),
-        ("With some outcome", int(cohort.observed.sum())),
-        ("Passed quality control", int(kept.sum())),
-        ("With every covariate", int(used.sum())),
-    ]
-    flow = [step for at, step in enumerate(steps) if not at or step[1] < steps[at - 1][1]]
-    flow += [] if complete is None else [("Of complete cases", int(complete.sum()))]
+    flow = _flow(cohort, kept, used, complete, options)
     return Study(table, used, model, cohort.outcomes.take(used), subject, cohort.visits, complete, flow, references)
+
+
+def _flow(
+    cohort: Cohort, kept: np.ndarray, used: np.ndarray, complete: np.ndarray | None, options: ModelOptions
+) -> list[tuple[str, int]]:
+    """The steps at which rows were lost, down to the complete cases."""
+    person, read = cohort.table[cohort.subject], cohort.table.attrs["rows"]
+
+    def step(name: str, left: pd.Series) -> tuple[str, int]:
+        return f"{name}: {counted(len(left), 'row')} of {counted(left.nunique(), 'person', 'people')}", len(left)
+
+    steps = [
+        (f"In the table: {counted(read, 'row')}", read) if read > len(person) else step("In the table", person),
+        step("Kept by --where" if options.where else f"With a value of {cohort.subject}", person),
+        step("With some outcome", person[cohort.observed]),
+        step("Passed quality control", person[kept]),
+        step("With every covariate", person[used]),
+    ]
+    flow = [each for at, each in enumerate(steps) if not at or each[1] < steps[at - 1][1]]
+    return flow if complete is None else [*flow, step("Complete cases", person[used][complete])]
 
 
 def _only_groups(formulas: Sequence[Formula]) -> list[str]:

@@ -102,8 +102,10 @@ def _count(found: list[np.ndarray], space: Space, rule: str) -> str:
     text = f"{found[0].sum():,} of {counted(space.size, *space.noun)} ({rule})"
     if len(found) == 1:
         return text + "."
-    shared = f", {np.sum(found[0] & found[1]):,} of them the same" if found[0].any() and found[1].any() else ""
-    return f"{text}; complete cases find {found[1].sum():,}{shared}."
+    if not found[0].any():
+        return f"{text}; complete cases find {found[1].sum():,}."
+    shared, others = np.sum(found[0] & found[1]), int(np.sum(~found[0] & found[1]))
+    return f"{text}; complete cases find {shared:,} of these and {counted(others, 'other') if others else 'no others'}."
 
 
 def _failures(analysis: Analysis) -> str:
