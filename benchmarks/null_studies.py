@@ -16,6 +16,7 @@ import nimiss
 
 DESIGNS = (((30, 30), 0), ((8, 52), 0), ((15, 15), 6))
 WAVES = 3
+TERM = "age:group"
 
 
 def one_study(groups, covariates, side, effect, seed):
@@ -49,39 +50,30 @@ def one_study(groups, covariates, side, effect, seed):
     return table, image, formula
 
 
-def findings(groups, covariates, side, flips, effect, method, term, seed):
+def findings(groups, covariates, side, flips, effect, method, seed):
     """Whether any voxel, and any cluster, is significant; with an effect, any that touches it."""
     table, image, formula = one_study(groups, covariates, side, effect, seed)
-    options = {"test": term, "permutations": flips, "cluster_method": method, "seed": seed, "jobs": 1}
+    options = {"test": TERM, "permutations": flips, "cluster_method": method, "seed": seed, "jobs": 1}
     result = nimiss.fit_lme(table, formula=formula, data=image, **options).findings
-    tested = result.details.analyses["available"].family_wise[term]
+    tested = result.details.analyses["available"].family_wise[TERM]
     counts = np.all(np.abs(result.space.positions() / 3 - 2.5) < 2, axis=1) if effect else slice(None)
     return (tested.p[counts] <= 0.05).any(), tested.significant_clusters(0.05)[counts].any()
 
 
-def false_positive_rates(
-    groups, covariates, studies, side=12, flips=999, effect=0.0, method="flip", term="age:group", apply=map
-):
-    found = apply(partial(findings, groups, covariates, side, flips, effect, method, term), range(studies))
+def false_positive_rates(groups, covariates, studies, side=12, flips=999, effect=0.0, method="flip", apply=map):
+    found = apply(partial(findings, groups, covariates, side, flips, effect, method), range(studies))
     return dict(zip(("outcomes", "clusters"), np.mean(list(found), axis=0), strict=True))
 
 
 def main(studies):
-    print("| Groups | Covariates | Term | Voxels, flips | Clusters, flips | Clusters, acf |\n|---|---|---|---|---|---|")
+    print("| Groups | Covariates | Effect | Voxels, flips | Clusters, flips | Clusters, acf |\n" + "|---" * 6 + "|")
     with ProcessPoolExecutor() as pool:
-        for term, effect, count in (
-            ("age:group", 0, studies),
-            ("group", 0, studies),
-            ("age:group", 1.5, studies // 10),
-        ):
+        for effect, count in ((0, studies), (1.5, studies // 10)):
             for groups, covariates in DESIGNS:
-                rates = partial(
-                    false_positive_rates, groups, covariates, count, effect=effect, term=term, apply=pool.map
-                )
+                rates = partial(false_positive_rates, groups, covariates, count, effect=effect, apply=pool.map)
                 flips, acf = rates(), rates(method="acf", flips=199)
                 shares = " | ".join(f"{share:.1%}" for share in (flips["outcomes"], flips["clusters"], acf["clusters"]))
-                name = f"{term}, planted" if effect else term
-                print(f"| {groups[0]} and {groups[1]} | {covariates} | {name} | {shares} |", flush=True)
+                print(f"| {groups[0]} and {groups[1]} | {covariates} | {effect} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Writes lmertest_answers.npz: python -m tests.lme.make_lmertest_answers [OUTCOMES [FILE]]. Needs R with lmerTest."""
+"""Writes lmertest_answers.npz: python -m tests.lme.make_lmertest_answers. Needs R with lmerTest."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +14,7 @@ ANSWERS = Path(__file__).with_name("lmertest_answers.npz")
 SCRIPT = """
 suppressMessages(library(lmerTest))
 d <- read.csv("table.csv"); Y <- as.matrix(read.csv("y.csv"))
-control <- lmerControl(check.nobs.vs.nRE = "ignore")
+control <- lmerControl(check.nobs.vs.nRE = "ignore"{control})
 one <- function(y) {{
   d$y <- y
   fit <- suppressMessages(suppressWarnings(lmer(y {formula}, d, REML = {reml}, control = control)))
@@ -26,15 +25,14 @@ write.csv(t(apply(Y, 2, function(y) tryCatch(one(y), error = function(e) rep(NA,
 """
 
 
-def answers(name, count):
+def answers(name, count, which=slice(None), control=""):
     table, _, y, reml = case(name, count)
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(f"{folder}/table.csv", index=False)
-        pd.DataFrame(y).to_csv(f"{folder}/y.csv", index=False)
-        run_r(SCRIPT.format(formula=formula_of(CASES[name][0]), reml=str(reml).upper()), folder)
+        pd.DataFrame(y[:, which]).to_csv(f"{folder}/y.csv", index=False)
+        run_r(SCRIPT.format(formula=formula_of(CASES[name][0]), reml=str(reml).upper(), control=control), folder)
         return pd.read_csv(f"{folder}/out.csv").to_numpy()
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 25
-    np.savez_compressed(sys.argv[2] if len(sys.argv) > 2 else ANSWERS, **{name: answers(name, count) for name in CASES})
+    np.savez_compressed(ANSWERS, **{name: answers(name, 25) for name in CASES})
