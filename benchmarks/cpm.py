@@ -232,6 +232,14 @@ def wide(name, work, shape, **options):
     return Row(name, work, "", seconds, None)
 
 
+def cores():
+    edges, table = study(150, 2)
+    options = {"permutations": 200, "repeats": 1}
+    predict(edges, table, repeats=1)
+    seconds = [median_time(partial(predict, edges, table, **options, jobs=jobs), 1, False)[0] for jobs in (None, 1)]
+    return Row("cpm-cores", "150 people × 2 tasks × 35,778 edges, defaults, 200 permutations", "one core", *seconds)
+
+
 SMALL = {"people": 584, "tasks": 3, "nodes": 160, "incomplete": 0.8}
 WIDE = {
     "cpm-default": ("584 people × 3 tasks × 12,720 edges, all defaults: 10 × 10 folds", SMALL, {"repeats": 10}),
@@ -249,5 +257,6 @@ CASES = {
     "C4": against_cccpm,
     "C5": nested_against_paper,
     "C6": large_cohort,
+    "cpm-cores": cores,
     **{name: partial(wide, name, work, shape, **options) for name, (work, shape, options) in WIDE.items()},
 }

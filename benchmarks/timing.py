@@ -43,8 +43,8 @@ def command_time(*arguments, repeats=3):
     """The median seconds of a nimiss command in a process of its own, and its peak memory in GiB."""
     # Linux counts a parent's memory in its child's peak, so the child reads its own high-water mark.
     code = (
-        "import sys; from nimiss.cli.app import run_command; code = run_command(sys.argv[1:]);"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(code)"
+        "import atexit; from nimiss.cli.app import main;"
+        "atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])); main()"
     )
 
     def run():

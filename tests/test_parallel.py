@@ -1,3 +1,4 @@
+import signal
 import socket
 import subprocess
 import sys
@@ -26,6 +27,24 @@ def test_results_come_in_order_with_few_units_in_flight():
         results = runner.map("", work, 10, range(50))
         assert next(results)["value"] == 0 and len(begun) <= 4
         assert [arrays["value"] for arrays in results] == list(range(10, 500, 10))
+
+
+UNGUARDED_SCRIPT = """
+import os, sys
+from nimiss.parallel import open_runner
+with open_runner(2, None) as runner:
+    for found in runner.map("", lambda shared, unit: {"pid": os.getpid()}, None, range(10**6), holds_gil=True):
+        assert found["pid"] != os.getpid()
+        os.kill(os.getpid(), int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_worker_processes_need_no_guard_and_end_with_their_parent(number, tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    # A worker that lived on would keep the pipes open.
+    done = subprocess.run([sys.executable, tmp_path / "script.py", str(int(number))], capture_output=True, timeout=120)
+    assert done.returncode == -number, done.stderr
 
 
 def test_a_cluster_gives_the_same_bits_also_when_a_worker_is_killed(demo_files):

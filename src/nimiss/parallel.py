@@ -1,4 +1,4 @@
-"""Runs units of work on threads or on Dask, in order, with progress and checkpoints."""
+"""Runs units of work on threads, processes or Dask, in order, with progress and checkpoints."""
 
 import os
 from collections import deque
@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Protocol, TypeVar
 
 from nimiss.errors import InputError
+from nimiss.processes import can_start_processes, process_pool
 
 Value = TypeVar("Value")
 Arrays = dict[str, Any]
@@ -34,41 +35,60 @@ class Runner:
     _stages: int = 0
 
     def map(
-        self, label: str, function: Callable[[Any, Any], Arrays], shared: Any, units: Sequence[Any]
+        self,
+        label: str,
+        function: Callable[[Any, Any], Arrays],
+        shared: Any,
+        units: Sequence[Any],
+        *,
+        holds_gil: bool = False,
     ) -> Iterator[Arrays]:
         """Yield `function(shared, unit)` for each unit, in order.
 
         The function stands at module level and returns a flat dict of arrays without objects, so that it can
         travel to a worker and its answer can be stored. Units depend on the data alone, never on `workers`.
+        Long work that `holds_gil` goes to processes in place of threads, each with a copy of `shared`.
         """
         self._stages += 1
         stage = self._stages
-        if self.share:
-            shared = self.share(shared)
         in_flight: deque[tuple[str | None, Future[Arrays]]] = deque()
-        for done in range(len(units)):
-            if self.progress:
-                self.progress(label, done, len(units))
-            for index in range(done + len(in_flight), min(done + 2 * self.workers, len(units))):
-                in_flight.append(self._begin(f"{stage}-{index}", function, shared, units[index]))
-            unsaved, future = in_flight.popleft()
-            arrays = future.result()
-            if unsaved and self.checkpoints:
-                self.checkpoints.save(unsaved, arrays)
-            yield arrays
+        with self._submitter(function, shared, min(self.workers, len(units)) if holds_gil else 0) as submit:
+            for done in range(len(units)):
+                if self.progress:
+                    self.progress(label, done, len(units))
+                for index in range(done + len(in_flight), min(done + 2 * self.workers, len(units))):
+                    stored = self.checkpoints.load(f"{stage}-{index}") if self.checkpoints else None
+                    in_flight.append(
+                        (f"{stage}-{index}", submit(units[index])) if stored is None else (None, _finished(stored))
+                    )
+                unsaved, future = in_flight.popleft()
+                arrays = future.result()
+                if unsaved and self.checkpoints:
+                    self.checkpoints.save(unsaved, arrays)
+                yield arrays
         if self.progress:
             self.progress(label, len(units), len(units))
 
-    def _begin(
-        self, name: str, function: Callable[[Any, Any], Arrays], shared: Any, unit: Any
-    ) -> tuple[str | None, Future[Arrays]]:
-        stored = self.checkpoints.load(name) if self.checkpoints else None
-        if stored is None and self.executor:
-            task = (_on_worker, function) if self.share else (function,)
-            return name, self.executor.submit(*task, shared, unit)
-        future: Future[Arrays] = Future()
-        future.set_result(function(shared, unit) if stored is None else stored)
-        return name if stored is None else None, future
+    @contextmanager
+    def _submitter(
+        self, function: Callable[[Any, Any], Arrays], shared: Any, processes: int
+    ) -> Iterator[Callable[[Any], Future[Arrays]]]:
+        if (executor := self.executor) is None:
+            yield lambda unit: _finished(function(shared, unit))
+        elif self.share:
+            sent = self.share(shared)
+            yield lambda unit: executor.submit(_on_worker, function, sent, unit)
+        elif processes > 1 and can_start_processes():
+            with process_pool(partial(_on_worker, function, shared), processes) as submit:
+                yield submit
+        else:
+            yield lambda unit: executor.submit(function, shared, unit)
+
+
+def _finished(arrays: Arrays) -> Future[Arrays]:
+    future: Future[Arrays] = Future()
+    future.set_result(arrays)
+    return future
 
 
 def allocated_cores() -> int:

@@ -51,7 +51,9 @@ def test_the_first_component_follows_the_first_column():
         assert sign * np.corrcoef(lead["observed"], y)[0, 1] > 0.95
 
 
-def test_jobs_order_and_labels_change_no_bit(tmp_path):
+@pytest.mark.parametrize("fits_for_processes", [np.inf, 0])
+def test_jobs_order_and_labels_change_no_bit(tmp_path, monkeypatch, fits_for_processes):
+    monkeypatch.setattr("nimiss.cpm.validation._MANY_FITS", fits_for_processes)
     edges, y = study(people=48, nodes=10, gaps=0.02)
     table = table_of(y).assign(family=np.arange(48) // 2, site=np.tile(list("abc"), 16))
     table.loc[::7, "y"] = np.nan

@@ -1,9 +1,11 @@
 """The `nimiss` command and its exit codes."""
 
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
@@ -51,6 +53,8 @@ def run_command(arguments: Sequence[str]) -> int:
         return _stop(INTERRUPTED, f"Interrupted. {_RESUME}")
     except MemoryError:
         return _stop(FAILED, "Error: out of memory. Try fewer --jobs, or a larger machine.")
+    except BrokenExecutor:
+        return _stop(FAILED, f"Error: a worker was killed, perhaps for lack of memory. Try fewer --jobs. {_RESUME}")
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return _stop(FAILED, f"Error: the disk is full. Free some space. {_RESUME}")
@@ -65,7 +69,12 @@ def run_command(arguments: Sequence[str]) -> int:
 def main() -> None:
     with suppress(AttributeError):  # a Windows console or a log file may not be able to show Greek letters
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run_command(sys.argv[1:]))
+    # Importing and compiling make millions of objects that live to the end. Searching them for garbage, again and
+    # again and once more at exit, would take a fifth of a short run.
+    gc.set_threshold(50_000)
+    code = run_command(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -23,6 +23,8 @@ from nimiss.parallel import Arrays, Runner
 _PROBLEMS_A_UNIT = 36  # more share one pass over the scans, and fewer spread over more cores
 _FOLDS_A_UNIT = 6
 _CORRELATIONS_A_FOLD = 2**22  # bounds the permutations that are fitted together
+_MANY_FITS = 4000  # each spends about 0.5 ms in Python, and a process takes a second or two to start
+_SMALL_BYTES = 2**27
 
 Imputed = dict[tuple[int, int], Arrays]  # by repeat and fold
 
@@ -67,6 +69,15 @@ def fit_model(
     return Model.from_arrays(arrays)
 
 
+def fits_a_fold(plan: Plan) -> int:
+    return len(plan.methods) * (1 + INNER_FOLDS * recipe_of(plan).nests)
+
+
+def are_many_and_small(fits: int, edges: np.ndarray) -> bool:
+    """Whether the fits would spend seconds in Python between their kernels, on scans that are cheap to copy."""
+    return fits > _MANY_FITS and edges.nbytes <= _SMALL_BYTES
+
+
 def _impute_targets(plans: list[Plan], places: list[list[tuple[int, int]]], runner: Runner) -> list[Imputed]:
     imputed: list[Imputed] = [{place: {} for place in own} for own in places]
     wanted = [number for number, plan in enumerate(plans) if plan.settings.phenotype_imputers != (NO_IMPUTER,)]
@@ -87,7 +98,9 @@ def _run(
 ) -> Iterator[Iterator[tuple[Fold, Arrays]]]:
     """For each plan in turn, each of its folds with what was found there."""
     batches = [_batches(plan, own) for plan, own in zip(shared.plans, folds, strict=True)]
-    found = runner.map(label, run_folds, shared, [(at, batch) for at, own in enumerate(batches) for batch in own])
+    units = [(at, batch) for at, own in enumerate(batches) for batch in own]
+    fits = sum(len(own) * fits_a_fold(plan) for plan, own in zip(shared.plans, folds, strict=True))
+    found = runner.map(label, run_folds, shared, units, holds_gil=are_many_and_small(fits, shared.scans.edges))
     for own in batches:
         answers = zip(own, found, strict=False)
         yield ((fold, _under(f"{at}/", arrays)) for batch, arrays in answers for at, fold in enumerate(batch))

@@ -146,7 +146,7 @@ def _as_typed(default: Any) -> str | bool:
 @section("Running")
 class Options:
     jobs: Annotated[int | None, whole(1, 4096)] = None
-    """Threads to use. Default: every core of the job's allocation."""
+    """Cores to use. Default: every core of the job's allocation."""
     seed: Annotated[int, whole(0, 2**63 - 1)] = 0
     """Seed of all randomness."""
     scheduler: Text = None

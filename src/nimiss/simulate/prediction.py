@@ -10,7 +10,7 @@ import pandas as pd
 from nimiss.cpm.imputers import fill_connectomes
 from nimiss.cpm.inputs import NO_IMPUTER, Columns, Method, Settings, Target
 from nimiss.cpm.plan import Plan, make_plan
-from nimiss.cpm.validation import cross_validate
+from nimiss.cpm.validation import are_many_and_small, cross_validate, fits_a_fold
 from nimiss.data.connectomes import Connectomes
 from nimiss.impute.accuracy import nrmse
 from nimiss.impute.phenotypes import impute
@@ -61,7 +61,11 @@ def run_trials(
     experiment: Callable[[Study, Trial], Arrays], study: Study, trials: list[Trial], runner: Runner
 ) -> pd.DataFrame:
     """One row for each trial, method and metric."""
-    answers = runner.map("Simulating", experiment, study, trials)
+    plan = study.plan(trials[0])
+    fits = len(trials) * len(plan.folds) * plan.fold_count * fits_a_fold(plan)
+    answers = runner.map(
+        "Simulating", experiment, study, trials, holds_gil=are_many_and_small(fits, study.connectomes.edges)
+    )
     parts = [pd.DataFrame(trial._asdict() | arrays) for trial, arrays in zip(trials, answers, strict=True)]
     rows = pd.concat(parts, ignore_index=True)
     names = np.array([target.name for target in study.targets])

@@ -1,10 +1,14 @@
 import shlex
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 from nimiss.cli.app import app
 from nimiss.cli.execute import DEFAULT_OUTPUT, FLAT, Output
 from nimiss.options.base import Options, flag
+from nimiss.parallel import allocated_cores
 
 # By the name of each result folder. {} is the demo's folder.
 _ANALYSES = {
@@ -33,11 +37,26 @@ def demo(*, options: Annotated[Options | None, FLAT] = None, output: Output = DE
         save_demo(inputs, options.seed)
     if not output.quiet:
         print(f"The files of an invented study are in {root}.")
-    for name in unfinished:
-        arguments = _command(name, root, options, output)
-        if not output.quiet:
-            print(f"\n$ {shlex.join(['nimiss', *arguments])}", flush=True)
-        app(arguments, exit_on_error=False, print_error=False)
+    commands = [_command(name, root, options, output) for name in unfinished]
+    with ExitStack() as cleanup:
+        # Compiling and drawing keep one core busy, so the second analysis starts on another.
+        several_cores = (options.jobs or allocated_cores()) > 1
+        begun = [_begin(command, cleanup) if at and several_cores else None for at, command in enumerate(commands)]
+        for command, process in zip(commands, begun, strict=True):
+            if not output.quiet:
+                print(f"\n$ {shlex.join(['nimiss', *command])}", flush=True)
+            printed = process.communicate()[0] if process else ""
+            if process and process.returncode == 0:
+                print(printed, end="")
+            else:  # run here, it also says what went wrong there
+                app(command, exit_on_error=False, print_error=False)
+
+
+def _begin(command: list[str], cleanup: ExitStack) -> subprocess.Popen[str]:
+    line = [sys.executable, "-m", "nimiss", *command]
+    process = cleanup.enter_context(subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+    cleanup.callback(process.kill)
+    return process
 
 
 def _command(name: str, root: Path, options: Options, output: Output) -> list[str]:
