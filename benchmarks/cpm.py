@@ -234,10 +234,10 @@ def wide(name, work, shape, **options):
 
 def cores():
     edges, table = study(150, 2)
-    options = {"permutations": 200, "repeats": 1}
+    options = {"permutations": 400, "repeats": 1}
     predict(edges, table, repeats=1)
     seconds = [median_time(partial(predict, edges, table, **options, jobs=jobs), 1, False)[0] for jobs in (None, 1)]
-    return Row("cpm-cores", "150 people × 2 tasks × 35,778 edges, defaults, 200 permutations", "one core", *seconds)
+    return Row("cpm-cores", "150 people × 2 tasks × 35,778 edges, defaults, 400 permutations", "one core", *seconds)
 
 
 SMALL = {"people": 584, "tasks": 3, "nodes": 160, "incomplete": 0.8}

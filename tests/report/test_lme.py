@@ -1,6 +1,7 @@
 """The report of `lme` says what the run found."""
 
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,16 @@ def blocks_of(result, kind):
     page = compose(result.findings)
     parts = (page.finding, page.people, *page.sections.values())
     return [block for part in parts for block in part if isinstance(block, kind)]
+
+
+def test_the_report_of_a_wide_table_does_not_multiply_its_outcomes(study):
+    table = study[0].join(pd.DataFrame(np.random.default_rng(0).normal(size=(len(study[0]), 3000))).add_prefix("y"))
+    result = nimiss.fit_lme(table, formula=FORMULA, outcomes="y*")
+    tracemalloc.start()
+    names = [plot.name for plot in blocks_of(result, Plot)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "trajectories" in names and peak < 5 * table.memory_usage().sum()
 
 
 def table_of(result, start):

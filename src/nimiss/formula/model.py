@@ -68,7 +68,7 @@ class Model:
     def __init__(self, formula: Formula, table: pd.DataFrame, subject: str, reference: Mapping[str, str]) -> None:
         self.formula = formula
         self._subject = subject
-        self._table = table[list(dict.fromkeys([*formula.columns, subject]))]
+        self.table = table[list(dict.fromkeys([*formula.columns, subject]))]  # without the outcomes, which are many
         self._fixed = Coding(formula.fixed, table, reference)
         self._random = [
             (bar.group, Coding(bar.terms, table, reference), _Grouping(bar.group_columns, table))
@@ -93,7 +93,7 @@ class Model:
 
     @cached_property
     def _margins(self) -> Margins:
-        return Margins(self._fixed, self._table)
+        return Margins(self._fixed, self.table)
 
     def averages(self) -> dict[str, np.ndarray]:
         """Each coefficient under an interaction, with other factors averaged and numbers at their mean."""
@@ -163,7 +163,7 @@ class Model:
         return [
             (variable.name, with_slope(variable, self.formula, self._subject))
             for variable in self._fixed.variables.values()
-            if lacks_slope(variable, self.formula, self._table, self._subject)
+            if lacks_slope(variable, self.formula, self.table, self._subject)
         ]
 
 

@@ -64,7 +64,7 @@ def _is_slope_out_of_range(study: Study, term: str) -> bool:
     """Beside I(age^2), `age` is the slope at age 0, which is no finding unless someone is that young."""
     variables = study.model.term_variables
     curved = [
-        study.table[name][study.used]
+        study.model.table[name]
         for name in variables[term]
         if name in term.split(":") and list(variables.values()).count((name,)) > 1
     ]
@@ -73,7 +73,7 @@ def _is_slope_out_of_range(study: Study, term: str) -> bool:
 
 def between_person_factors(study: Study) -> list[str]:
     """The fixed effects' columns that sort people into a few groups."""
-    table = study.table[study.used]
+    table = study.model.table
     columns = dict.fromkeys(name for names in study.model.term_variables.values() for name in names)
     return [
         name
@@ -88,7 +88,7 @@ def level_text(level: object) -> str:
 
 
 def _groups(study: Study) -> dict[str, np.ndarray]:
-    table = study.table[study.used]
+    table = study.model.table
     return {
         f"{name} {level_text(level)}": (table[name] == level).to_numpy()
         for name in between_person_factors(study)

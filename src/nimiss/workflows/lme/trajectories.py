@@ -14,7 +14,7 @@ _ROWS_AVERAGED = 400
 
 
 def trajectories(study: Study, plans: dict[str, Plan], visit: str | None, outcome: int) -> Trajectories | None:
-    table, variables = study.table[study.used], study.model.term_variables
+    table, variables = study.model.table, study.model.term_variables
     columns = list(dict.fromkeys(name for names in variables.values() for name in names))
     changing = [name for name in columns if table.groupby(study.subject, observed=True)[name].nunique().max() > 1]
     if not changing:

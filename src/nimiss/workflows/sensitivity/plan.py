@@ -33,7 +33,7 @@ def plan_study(study: Study, options: SensitivityOptions, run: Run) -> tuple[Pla
             raise InputError(f"Nobody has a usable observation at visit {label}. Take it out of --visits.")
     for text in options.shift:
         row_filter(text, study.table)  # for its messages, which name the table's columns
-    modelled = list(dict.fromkeys([*model.formula.columns, study.subject]))
+    modelled = list(model.table)
     columns = list(dict.fromkeys([*modelled, *(name for text in options.shift for name in filter_columns(text))]))
     table = study.table[columns].astype(dict.fromkeys(study.table[columns].select_dtypes(exclude="number"), "category"))
     groups = {*model.formula.groups, study.subject}.difference(*model.term_variables.values())
