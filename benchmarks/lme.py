@@ -150,6 +150,17 @@ def table_command(name, work, count, *options):
     return Row(name, work, "", seconds, None, peak_gib=peak)
 
 
+def many_outcomes(name, work, side):
+    table = cohort(70)
+    volumes = outcomes(table, side**3).T.reshape(side, side, side, -1)
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(f"{folder}/table.csv", index=False)
+        nib.Nifti1Image(volumes, np.eye(4)).to_filename(f"{folder}/y.nii")
+        options = ["--data", f"{folder}/y.nii", "--formula", "~ age*group + (1 | id)", "--visit", "wave"]
+        seconds, peak = command_time("lme", f"{folder}/table.csv", *options, repeats=1)
+    return Row(name, work, "", seconds, None, peak_gib=peak)
+
+
 def scaling(name, work, peer, first, second):
     times = [fits(name, work, **{"formula": L1, **arguments}).seconds for arguments in (first, second)]
     return Row(name, work, peer, *times)
@@ -196,6 +207,7 @@ _CASES = [
         0.05,
         people=1000,
     ),
+    partial(many_outcomes, "lme-million", "the command: 70 people, 1,000,000 voxels, both analyses, report", 100),
     partial(whole_brain, "lme-gzip", "L5 with 2,000 gzipped images", 2000, ".nii.gz", False),
     partial(
         table_command,

@@ -217,3 +217,15 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, tmp_path, monkeypat
     done = cli("lme", "t.csv", "--formula", formula, "--out", "new/results")
     assert done.code == 2 and message in done.err and done.err.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_tables_written_in_pieces_equal_whole_ones(demo_files, tmp_path, monkeypatch):
+    options = {"formula": "~ age * group + (1 | participant_id)", "outcomes": "lh_*,rh_*", "visit": "wave"}
+    whole = nimiss.fit_lme(demo_files / "visits.tsv", **options)
+    tables = {name: getattr(whole, name) for name in ("fixed", "fits", "random", "terms")}
+    monkeypatch.setattr("nimiss.workflows.lme.tables._ROWS_AT_ONCE", 11)
+    pieces = nimiss.fit_lme(demo_files / "visits.tsv", **options)
+    saved = nimiss.read_results(pieces.save(tmp_path / "out", report=False))
+    for name, table in tables.items():
+        pd.testing.assert_frame_equal(getattr(pieces, name), table)
+        pd.testing.assert_frame_equal(saved.tables[name], table, check_dtype=False)

@@ -1,6 +1,6 @@
 """What a run found, as plain data for `io` to write and `report` to show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nimiss.data.space import Space
+
+Builder = Callable[[], pd.DataFrame | Iterable[pd.DataFrame]]  # of a large table, on demand and perhaps in pieces
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Map:
 class Findings:
     report: str  # the module of `nimiss.report` that shows these findings
     headline: list[str]  # the finding in plain words, for the terminal and the top of the report
-    tables: dict[str, pd.DataFrame | Callable[[], pd.DataFrame]]  # a function builds a large table on demand
+    tables: dict[str, pd.DataFrame | Builder]
     details: Any = None  # whatever else that report needs
     space: Space | None = None
     maps: list[Map] = field(default_factory=list)
@@ -40,7 +42,12 @@ class Findings:
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def table(self, name: str) -> pd.DataFrame:
-        table = self.tables[name]
-        if callable(table):
-            table = self.tables[name] = table()
+        first, *rest = self.pieces(name)
+        self.tables[name] = table = pd.concat([first, *rest], ignore_index=True) if rest else first
         return table
+
+    def pieces(self, name: str) -> Iterable[pd.DataFrame]:
+        """The table's rows in order, without keeping them."""
+        table = self.tables[name]
+        built = table() if callable(table) else table
+        return [built] if isinstance(built, pd.DataFrame) else built

@@ -20,8 +20,9 @@ _TEXT_COLUMNS = ("subject", "outcome", "term", "pattern", "target", "task", "sel
 def write_findings(findings: Findings, folder: Path, jobs: int) -> None:
     for name in findings.tables:
         if name not in findings.mapped:
-            table = findings.verbatim[name] if name in findings.verbatim else findings.table(name)
-            write_table(table, folder / f"{name}.tsv")
+            pieces = [findings.verbatim[name]] if name in findings.verbatim else findings.pieces(name)
+            for number, piece in enumerate(pieces):
+                write_table(piece, folder / f"{name}.tsv", append=number > 0)
     if findings.maps:
         from nimiss.io.maps import write_maps
 
@@ -32,10 +33,11 @@ def write_findings(findings: Findings, folder: Path, jobs: int) -> None:
         np.savetxt(_made_room(folder / name), matrix, fmt="%g", delimiter="\t")
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path, append: bool = False) -> None:
     """Numbers keep every digit. `DataFrame.to_csv` would take four times as long as fitting the models did."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("\t".join(map(_cell, table.columns)) + "\n")
+    with path.open("a" if append else "w", encoding="utf-8", newline="") as file:
+        if not append:
+            file.write("\t".join(map(_cell, table.columns)) + "\n")
         step = max(1, _CELLS_AT_ONCE // max(1, table.shape[1]))
         for start in range(0, len(table), step):
             columns = [_cells(column) for _, column in table.iloc[start : start + step].items()]

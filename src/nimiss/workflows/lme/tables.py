@@ -1,6 +1,6 @@
 """The result tables of `lme`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from nimiss.lme.status import Status
 from nimiss.lme.summary import Analysis, Summary, Test
 
 PER_OUTCOME = frozenset({"fixed", "fits", "random", "terms", "models"})
+_ROWS_AT_ONCE = 500_000
 
 # One analysis's part of a table: its label columns, and for each of their rows a value at every outcome.
 Part = tuple[dict[str, list[str]], list[dict[str, np.ndarray]]]
@@ -29,21 +30,21 @@ def tables(summary: Summary, space: Space, alpha: float) -> dict[str, Any]:
     return found
 
 
-def _per_outcome(summary: Summary, space: Space, part: Callable[[Analysis], Part]) -> pd.DataFrame:
+def _per_outcome(summary: Summary, space: Space, part: Callable[[Analysis], Part]) -> Iterator[pd.DataFrame]:
     """Sorted by analysis, then outcome, then the part's own rows."""
-    parts = [part(analysis) for analysis in summary.analyses.values()]
-    labels, rows = parts[0]
-    shape = (len(parts), space.size, len(rows))
-
-    def spread(texts: Any, axis: int) -> Any:
-        codes = np.arange(shape[axis]).reshape([-1 if axis == each else 1 for each in range(3)])
-        return pd.array(texts, "str").take(np.broadcast_to(codes, shape).ravel())
-
-    columns = {"analysis": spread(list(summary.analyses), 0), "outcome": spread(space.names(), 1)}
-    columns |= {name: spread(texts, 2) for name, texts in labels.items()}
-    for name in rows[0]:
-        columns[name] = np.concatenate([np.column_stack([row[name] for row in rows]).ravel() for _, rows in parts])
-    return pd.DataFrame(columns, copy=False)
+    names = space.names()
+    for analysis in summary.analyses:
+        labels, rows = part(summary.analyses[analysis])
+        step = max(1, _ROWS_AT_ONCE // len(rows))
+        for start in range(0, space.size, step):
+            some = slice(start, start + step)
+            outcome, row = np.indices((len(names[some]), len(rows))).reshape(2, -1)
+            texts = {"analysis": ([analysis], 0 * row), "outcome": (names[some], outcome)}
+            texts |= {name: (values, row) for name, values in labels.items()}
+            columns = {name: pd.array(values, "str").take(codes) for name, (values, codes) in texts.items()}
+            columns |= {name: np.column_stack([each[name][some] for each in rows]).ravel() for name in rows[0]}
+            yield pd.DataFrame(columns, copy=False)
+        del rows  # before the next analysis's are made
 
 
 def _corrected(analysis: Analysis, name: str, test: Test) -> dict[str, np.ndarray]:
