@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nimiss.data.visits import Visits
-from nimiss.errors import counted, listing
+from nimiss.errors import counted, prose
 
 ALPHA = 0.05
 
@@ -66,7 +66,7 @@ class Description:
                 "That does not show that it is random."
             )
         if predictors := self.predictors():
-            lines.append(f"{'Dropout' if self.has_order else 'Lacking a scan'} depends on {listing(predictors)}.")
+            lines.append(f"{'Dropout' if self.has_order else 'Lacking a scan'} depends on {prose(predictors)}.")
         visits = self.visits
         if lost := int(visits.usable[~visits.complete].sum()):
             lines.append(

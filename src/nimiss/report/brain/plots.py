@@ -1,6 +1,7 @@
 """One value for each outcome, drawn as suits its space: slices, surfaces, a matrix, a forest or a profile."""
 
 import re
+import textwrap
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -175,7 +176,11 @@ def _forest(
         # Plain texts draw several times as fast as ticks.
         for row, text in zip(y, names[part], strict=True):
             axes.text(-0.02, row, short(str(text), 36), transform=axes.get_yaxis_transform(), **_ROW_NAME)
-        axes.set(yticks=[], ylim=(len(columns[0]) - 0.4, -0.6), xlabel=short(label, 60))
+        axes.set(
+            yticks=[],
+            ylim=(len(columns[0]) - 0.4, -0.6),
+            xlabel=textwrap.fill(short(label, 60), 60 if len(columns) == 1 else 22),
+        )
         axes.locator_params(axis="x", nbins=4)
         axes.spines["left"].set_visible(False)
     return figure

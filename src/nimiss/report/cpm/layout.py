@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from nimiss.cpm.details import CpmDetails
 from nimiss.data.file_names import file_labels
 from nimiss.data.findings import Findings
-from nimiss.errors import listing
+from nimiss.errors import prose
 from nimiss.report.brain.networks import short
 from nimiss.report.cpm import text as cpm_text
 from nimiss.report.cpm.edges import edge_blocks
@@ -47,7 +47,7 @@ def compose(findings: Findings) -> Page:
     flow = replace(flow_plot(cpm_text.flow(details)), caption=_FLOW)
     sections["Checklist"] = [cpm_text.tripod_table(findings)]
     return Page(
-        title=f"Predicting {listing(names, 3)} from connectomes",
+        title=f"Predicting {prose(names, most=3)} from connectomes",
         finding=finding,
         people=[flow, *scan_blocks(details.present, details.tasks), *_missing_scans(details)],
         sections=sections,
