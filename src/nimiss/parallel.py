@@ -1,10 +1,11 @@
 """Runs units of work on threads, processes or Dask, in order, with progress and checkpoints."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Protocol, TypeVar
@@ -16,6 +17,7 @@ Value = TypeVar("Value")
 Arrays = dict[str, Any]
 Progress = Callable[[str, int, int], None]
 _CONNECT_SECONDS = 10
+_SCATTER_TRIES = 20
 
 
 class Checkpoints(Protocol):
@@ -129,7 +131,7 @@ def open_runner(jobs: int, scheduler: str | None) -> Iterator[Runner]:
             yield Runner(
                 client.get_executor(pure=False),
                 workers=max(jobs, sum(client.nthreads().values())),
-                share=lambda shared: client.scatter([shared], broadcast=True, hash=False)[0],
+                share=partial(_scatter, client),
             )
     elif jobs == 1:
         yield Runner()
@@ -139,6 +141,15 @@ def open_runner(jobs: int, scheduler: str | None) -> Iterator[Runner]:
             yield Runner(pool, workers=jobs)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _scatter(client: Any, shared: Any) -> Any:
+    """Dask runs a lost task again, but gives up a scatter when one worker dies in it or none has come yet."""
+    for _ in range(_SCATTER_TRIES):
+        with suppress(OSError, KeyError):
+            return client.scatter([shared], broadcast=True, hash=False)[0]
+        time.sleep(0.5)
+    raise ConnectionError("no Dask worker took the data")
 
 
 def _connect(scheduler: str) -> Any:
