@@ -3,13 +3,17 @@
 import os
 import signal
 import sys
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
 
 import nimiss
+from nimiss.parallel import open_runner
 from nimiss.workflows.run import Run
 
 
@@ -28,6 +32,21 @@ def on_cluster(client, function, source, options, kill):
     return result
 
 
+def pick(shared, unit):
+    return {"value": shared[unit]}
+
+
+def kill_while_sending(client):
+    with open_runner(1, client.scheduler.address) as runner:
+        for delay in (0.005, 0.01, 0.02):
+            client.wait_for_workers(2)
+            killer = threading.Timer(delay, os.kill, (min(client.run(os.getpid).values()), signal.SIGKILL))
+            killer.start()
+            assert [found["value"] for found in runner.map("", pick, np.arange(2e6), range(4))] == [0, 1, 2, 3]
+            killer.join()
+            time.sleep(0.5)  # until the scheduler knows
+
+
 def main(demo):
     images = {"images": "image", "mask": demo / "mask.nii.gz", "visit": "wave", "test": "age:group"}
     lme = {"formula": "~ age * group + (1 + age | participant_id)", **images}
@@ -41,6 +60,7 @@ def main(demo):
                 there = on_cluster(client, function, source, options, kill)
                 for name in here.findings.tables:
                     pd.testing.assert_frame_equal(getattr(here, name), getattr(there, name), check_exact=True)
+        kill_while_sending(client)
         print("tasks:", sum(prefix.state_counts["memory"] for prefix in cluster.scheduler.task_prefixes.values()))
 
 

@@ -1,11 +1,11 @@
 """Runs units of work on threads, processes or Dask, in order, with progress and checkpoints."""
 
 import os
-import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Protocol, TypeVar
@@ -17,7 +17,6 @@ Value = TypeVar("Value")
 Arrays = dict[str, Any]
 Progress = Callable[[str, int, int], None]
 _CONNECT_SECONDS = 10
-_SCATTER_TRIES = 20
 
 
 class Checkpoints(Protocol):
@@ -131,7 +130,7 @@ def open_runner(jobs: int, scheduler: str | None) -> Iterator[Runner]:
             yield Runner(
                 client.get_executor(pure=False),
                 workers=max(jobs, sum(client.nthreads().values())),
-                share=partial(_scatter, client),
+                share=partial(_send, client),
             )
     elif jobs == 1:
         yield Runner()
@@ -143,13 +142,18 @@ def open_runner(jobs: int, scheduler: str | None) -> Iterator[Runner]:
             pool.shutdown(cancel_futures=True)
 
 
-def _scatter(client: Any, shared: Any) -> Any:
-    """Dask runs a lost task again, but gives up a scatter when one worker dies in it or none has come yet."""
-    for _ in range(_SCATTER_TRIES):
-        with suppress(OSError, KeyError):
-            return client.scatter([shared], broadcast=True, hash=False)[0]
-        time.sleep(0.5)
-    raise ConnectionError("no Dask worker took the data")
+def _send(client: Any, shared: Any) -> Any:
+    """Put a copy on every worker, as the answer of a task. A scatter would fail or hang if a worker died in it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        sent = client.submit(partial(_itself, shared), pure=False)  # Dask would search an argument for futures
+    anywhere = {"pure": False, "allow_other_workers": True}
+    client.gather([client.submit(id, sent, workers=[worker], **anywhere) for worker in client.nthreads()])
+    return sent
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _connect(scheduler: str) -> Any:

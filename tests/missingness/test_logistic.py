@@ -1,5 +1,5 @@
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize, special
 
 from nimiss.missingness.logistic import fit_logistic
 
@@ -10,8 +10,11 @@ ONES = np.ones((200, 1))
 
 
 def reference(x, event):
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, event)
-    return [*model.intercept_, *model.coef_[0]]
+    """The root of the score equations."""
+    design = np.column_stack([np.ones(len(x)), x])
+    found = optimize.root(lambda beta: design.T @ (event - special.expit(design @ beta)), np.zeros(design.shape[1]))
+    assert found.success
+    return found.x
 
 
 def test_each_outcome_is_fitted_on_its_own_rows():

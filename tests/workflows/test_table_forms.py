@@ -42,7 +42,8 @@ def excel(folder):
 
 
 def afni(folder):
-    path = text(folder, STUDY.rename(columns={"id": "Subj"}), sep=" ", na_rep="NA", lineterminator="  \\\n")
+    path = text(folder, STUDY.rename(columns={"id": "Subj"}), sep=" ", na_rep="NA")
+    path.write_text(path.read_text().replace("\n", "  \\\n"))
     return path, {"subject": "Subj"}
 
 

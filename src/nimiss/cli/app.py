@@ -55,8 +55,6 @@ def run_command(arguments: Sequence[str]) -> int:
         return _stop(FAILED, "Error: out of memory. Try fewer --jobs, or a larger machine.")
     except BrokenExecutor:
         return _stop(FAILED, f"Error: a worker was killed, perhaps for lack of memory. Try fewer --jobs. {_RESUME}")
-    except ConnectionError as error:
-        return _stop(FAILED, f"Error: {error}. {_RESUME}")
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return _stop(FAILED, f"Error: the disk is full. Free some space. {_RESUME}")

@@ -44,7 +44,7 @@ def test_any_text_gives_connectomes_or_a_message(tmp_path_factory, text):
         FRAME.to_csv(sep="\t", **PLAIN).encode("utf-16"),
         FRAME.to_csv(decimal=",", **PLAIN).encode(),  # decimal commas in quotes
         FRAME.to_csv(lineterminator="\r", **PLAIN).encode(),
-        FRAME.to_csv(lineterminator=",\n", **PLAIN).encode(),
+        FRAME.to_csv(lineterminator="\n", **PLAIN).replace("\n", ",\n").encode(),
         FRAME.to_csv(**PLAIN).replace("-", "−").rstrip().encode(),
         FRAME.set_axis(range(2001, 2013)).set_axis(range(2001, 2013), axis=1).to_csv().encode(),
         ("# 12 ROIs, Fisher z\n\n" + FRAME.to_string(float_format="{:.9f}".format, **PLAIN) + "\n\n").encode(),

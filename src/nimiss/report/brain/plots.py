@@ -162,6 +162,7 @@ def _forest(
     interval: Interval | None,
 ) -> Figure:
     columns = np.array_split(np.arange(len(rows)), 1 + (len(rows) > MOST_ROWS // 3))
+    label = textwrap.fill(short(label, 60), 60 if len(columns) == 1 else 22)
     figure = new_figure(0.9 + 0.125 * len(columns[0]))
     for axes, part in zip(figure.subplots(1, len(columns), sharex=True, squeeze=False)[0], columns, strict=True):
         shown, y = rows[part], np.arange(len(part))
@@ -176,11 +177,7 @@ def _forest(
         # Plain texts draw several times as fast as ticks.
         for row, text in zip(y, names[part], strict=True):
             axes.text(-0.02, row, short(str(text), 36), transform=axes.get_yaxis_transform(), **_ROW_NAME)
-        axes.set(
-            yticks=[],
-            ylim=(len(columns[0]) - 0.4, -0.6),
-            xlabel=textwrap.fill(short(label, 60), 60 if len(columns) == 1 else 22),
-        )
+        axes.set(yticks=[], ylim=(len(columns[0]) - 0.4, -0.6), xlabel=label)
         axes.locator_params(axis="x", nbins=4)
         axes.spines["left"].set_visible(False)
     return figure
