@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.timing import Row, median_time
 from nimiss.parallel import allocated_cores, one_blas_thread
 
-AREAS = ("lme", "sensitivity", "cpm", "impute", "dropout", "tables", "images", "connectomes")
+AREAS = ("lme", "sensitivity", "cpm", "impute", "dropout", "tables", "images", "connectomes", "startup")
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 HEADER = (
     "| Case | Work | nimiss | Peer | Ratio | Peak memory | Kernel | Agreement |\n|---|---|---|---|---|---|---|---|\n"

@@ -109,6 +109,13 @@ def agreement(result, expected, edge_count, y):
     return f"{result.tuning['edges'][0]:,} edges against {edge_count:,}; predictions within {difference:.0e} SD"
 
 
+def kernel(edges, result):
+    """Each fold's three sums over every scan, and its symmetric Gram matrix."""
+    sums = 6 * np.count_nonzero(~np.isnan(edges[:, :, 0])) * edges.shape[2]
+    short, long = np.sort(result.tuning[["n_train", "edges"]].to_numpy(float), axis=1).T
+    return {"kernel_flops": float(np.sum(sums + short**2 * long)), "single_precision": True}
+
+
 def against_the_recipe(name, imputer):
     edges, table = study()
     y = table["y0"].to_numpy()
@@ -122,7 +129,8 @@ def against_the_recipe(name, imputer):
 
     peer_seconds, expected = median_time(one_fold, repeats=1, warm=False)
     work = f"{SHAPE}, 10 folds, {imputer}, the paper's tuning"
-    return Row(name, work, RECIPE, seconds, 10 * peer_seconds, agreement(result, *expected, y))
+    agreed = agreement(result, *expected, y)
+    return Row(name, work, RECIPE, seconds, 10 * peer_seconds, agreed, **kernel(edges, result))
 
 
 def soft_impute_steps(x, objective):
@@ -222,7 +230,8 @@ def large_cohort():
     peer_seconds = 10 * (time.perf_counter() - start + saved)
     expected = Ridge(alpha=result.tuning["penalty"][0]).fit(x, y[train]).predict(new)
     work = "11,000 people × 4 tasks × 35,778 edges, 10 folds, mean, the paper's tuning"
-    return Row("C6", work, RECIPE, seconds, peer_seconds, agreement(result, expected, x.shape[1], y), peak_gib)
+    agreed = agreement(result, expected, x.shape[1], y)
+    return Row("C6", work, RECIPE, seconds, peer_seconds, agreed, peak_gib, **kernel(edges, result))
 
 
 def wide(name, work, shape, **options):

@@ -39,7 +39,7 @@ def median_time(function, repeats=3, warm=True):
     return statistics.median(seconds), answer
 
 
-def command_time(*arguments, repeats=3):
+def command_time(*arguments, repeats=3, warm=True):
     """The median seconds of a nimiss command in a process of its own, and its peak memory in GiB."""
     # Linux counts a parent's memory in its child's peak, so the child reads its own high-water mark.
     code = (
@@ -50,9 +50,9 @@ def command_time(*arguments, repeats=3):
     def run():
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-c", code, *map(str, arguments), "--out", folder, "--quiet"]
-            return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) / 2**20
+            return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()[-1]) / 2**20
 
-    return median_time(run, repeats)
+    return median_time(run, repeats, warm)
 
 
 def run_r(code, folder=None, variable="NIMISS_RSCRIPT"):
