@@ -241,12 +241,11 @@ def wide(name, work, shape, **options):
     return Row(name, work, "", seconds, None)
 
 
-def cores():
-    edges, table = study(150, 2)
-    options = {"permutations": 400, "repeats": 1}
+def cores(name, work, shape, **options):
+    edges, table = study(*shape)
     predict(edges, table, repeats=1)
-    seconds = [median_time(partial(predict, edges, table, **options, jobs=jobs), 1, False)[0] for jobs in (None, 1)]
-    return Row("cpm-cores", "150 people × 2 tasks × 35,778 edges, defaults, 400 permutations", "one core", *seconds)
+    seconds = [median_time(partial(predict, edges, table, **options, jobs=jobs), warm=False)[0] for jobs in (None, 1)]
+    return Row(name, work, "one core", *seconds)
 
 
 SMALL = {"people": 584, "tasks": 3, "nodes": 160, "incomplete": 0.8}
@@ -266,6 +265,14 @@ CASES = {
     "C4": against_cccpm,
     "C5": nested_against_paper,
     "C6": large_cohort,
-    "cpm-cores": cores,
+    "cpm-cores": partial(cores, "cpm-cores", f"{SHAPE}, defaults, 2 × 10 folds", (855, 7), repeats=2),
+    "cpm-permutations": partial(
+        cores,
+        "cpm-permutations",
+        "150 people × 2 tasks × 35,778 edges, defaults, 200 permutations",
+        (150, 2),
+        repeats=1,
+        permutations=200,
+    ),
     **{name: partial(wide, name, work, shape, **options) for name, (work, shape, options) in WIDE.items()},
 }
