@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 import subprocess
@@ -33,8 +34,8 @@ UNGUARDED_SCRIPT = """
 import os, sys
 from nimiss.parallel import open_runner
 with open_runner(2, None) as runner:
-    for found in runner.map("", lambda shared, unit: {"pid": os.getpid()}, None, range(10**6), holds_gil=True):
-        assert found["pid"] != os.getpid()
+    for worker in runner.map("", eval, "getpid()", [{"getpid": os.getpid}] * 10**6, holds_gil=True):
+        assert worker != os.getpid()
         os.kill(os.getpid(), int(sys.argv[1]))
 """
 
@@ -43,8 +44,31 @@ with open_runner(2, None) as runner:
 def test_worker_processes_need_no_guard_and_end_with_their_parent(number, tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     # A worker that lived on would keep the pipes open.
-    done = subprocess.run([sys.executable, tmp_path / "script.py", str(int(number))], capture_output=True, timeout=120)
+    command = [sys.executable, tmp_path / "script.py", str(int(number))]
+    done = subprocess.run(command, capture_output=True, timeout=120, env=os.environ | {"TMPDIR": str(tmp_path)})
     assert done.returncode == -number, done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["script.py"]
+
+
+INTERRUPTED_START = """
+import os, signal, time
+from loky.backend.process import LokyProcess
+from nimiss.processes import process_pool
+start = LokyProcess.start
+def start_then_interrupt(self):
+    start(self)
+    LokyProcess.start = start
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(0.2)
+LokyProcess.start = start_then_interrupt
+with process_pool(abs, 2):
+    time.sleep(30)
+"""
+
+
+def test_ctrl_c_while_workers_start_leaves_none_to_wait_for():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_START], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGINT, done.stderr
 
 
 def test_a_cluster_gives_the_same_bits_also_when_a_worker_is_killed(demo_files):

@@ -68,6 +68,7 @@ def test_the_same_command_resumes_after_a_signal(cli, command, tmp_path, fitted_
     script = [sys.executable, "-c", SIGNAL_AT_THIRD_CHUNK, str(int(number))]
     stopped = subprocess.run([*script, *command, out], capture_output=True, text=True)
     assert stopped.returncode == code and "Traceback" not in stopped.stderr
+    assert number == signal.SIGKILL or "again to resume" in stopped.stderr
     assert [path.name for path in out.iterdir()] == [".unfinished"]
     assert cli(*command, out).code == 0
     assert sorted(fitted_chunks) == [3000, 4000]

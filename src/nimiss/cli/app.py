@@ -23,6 +23,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 simulate = App(name="simulate", help="Run the papers' simulations, on generated data or your own.")
 app.command(simulate)
