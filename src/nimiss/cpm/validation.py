@@ -70,7 +70,11 @@ def fit_model(
 
 
 def fits_a_fold(plan: Plan) -> int:
-    return len(plan.methods) * (1 + INNER_FOLDS * recipe_of(plan).nests)
+    return len(plan.methods) * _problems_a_training(plan)
+
+
+def _problems_a_training(plan: Plan) -> int:
+    return 1 + INNER_FOLDS * recipe_of(plan).nests
 
 
 def are_many_and_small(fits: int, edges: np.ndarray) -> bool:
@@ -110,7 +114,7 @@ def _run(
 def _batches(plan: Plan, folds: list[Fold]) -> list[list[Fold]]:
     """An even number of them, as cores come in even numbers."""
     trainings = len(plan.settings.phenotype_imputers) + bool(plan.baselines)
-    problems = trainings * (1 + INNER_FOLDS * recipe_of(plan).nests)
+    problems = trainings * _problems_a_training(plan)
     size = min(_FOLDS_A_UNIT, max(1, _PROBLEMS_A_UNIT // problems))
     if "rmc" in plan.settings.imputers or (folds and folds[0].orders is not None):
         size = 1  # these take far longer than the pass

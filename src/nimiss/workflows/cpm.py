@@ -51,7 +51,7 @@ def run_cpm(connectomes: Any, *, options: CpmOptions, run: Run) -> Findings:
         tables=_tables(validations, inputs),
         details=_details(validations, inputs),
         archives={
-            f"models/{own[method]}.npz": _saved(validation, method, inputs, options)
+            f"models/{own[method]}.npz": _saved(validation, method, inputs)
             for validation, own in zip(validations, stems, strict=True)
             for method in validation.models
         },
@@ -113,7 +113,7 @@ def _file_stems(validations: list[Validation]) -> list[dict[Method, str]]:
     ]
 
 
-def _saved(validation: Validation, method: Method, inputs: PredictionInputs, options: CpmOptions) -> Arrays:
+def _saved(validation: Validation, method: Method, inputs: PredictionInputs) -> Arrays:
     target, located, covariates = validation.plan.target, inputs.people.located, inputs.covariates
     return SavedModel(
         model=validation.models[method],

@@ -57,7 +57,7 @@ def fit_lme(table: Any, *, options: LmeOptions, run: Run) -> Findings:
         visits=study.visits,
         flow=study.flow,
         analyses=analyses,
-        leading=list(tested) or leading_tests(study, plans["available"]),
+        leading=list(tested) or leading_tests(study.model, plans["available"]),
         coverage=_coverage(plans["available"], study.outcomes, tested),
         trajectories=partial(trajectories, study, plans, options.visit),
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nimiss.errors import InputError
+from nimiss.formula.model import Model
 from nimiss.formula.parse import Formula
 from nimiss.lme.analysis import Plan
 from nimiss.lme.fit import MixedModel
@@ -47,24 +48,23 @@ def make_plans(
     return {name: plan(rows) for name, rows in analyses.items() if rows is not None}, tested
 
 
-def leading_tests(study: Study, plan: Plan) -> list[str]:
+def leading_tests(model: Model, plan: Plan) -> list[str]:
     """The user's contrasts, then each term: by its average where it lies under an interaction."""
-    model = study.model
     names, averages = model.design.names, model.averages()
     known = {*names, *averages, *model.term_columns}
     leading = [name for name in (*plan.t_rows, *plan.f_rows) if name not in known]
     for term, columns in model.term_columns.items():
         name = names[columns[0]]
-        if not _is_slope_out_of_range(study, term):
+        if not _is_slope_out_of_range(model, term):
             leading.append(term if len(columns) > 1 else f"avg({name})" if f"avg({name})" in averages else name)
     return leading or list(names)
 
 
-def _is_slope_out_of_range(study: Study, term: str) -> bool:
+def _is_slope_out_of_range(model: Model, term: str) -> bool:
     """Beside I(age^2), `age` is the slope at age 0, which is no finding unless someone is that young."""
-    variables = study.model.term_variables
+    variables = model.term_variables
     curved = [
-        study.model.table[name]
+        model.table[name]
         for name in variables[term]
         if name in term.split(":") and list(variables.values()).count((name,)) > 1
     ]
